@@ -1,0 +1,49 @@
+SIMGPU := tools/simgpu
+SIMGPU_FOLDER := $(BUILD)/gpuwatch-simgpu
+SIMGPU_GENERATED := $(OBJ)/$(SIMGPU)/generated
+SIMGPU_LAUNCH_OBJECTS := $(call objects,$(wildcard $(SIMGPU)/*.cc))
+SIMGPU_LIBRARIES :=
+
+SIMGPU_STATE := $(wildcard $(SIMGPU)/state/*.cc)
+SIMGPU_CLIENT := $(wildcard $(SIMGPU)/client/*.cc) $(SIMGPU)/state/notes.cc $(SIMGPU)/state/state.cc
+SIMGPU_FLAGS := -fPIC -fno-exceptions -fno-rtti -fno-semantic-interposition
+
+# Arguments: the file name, the name that generate.sh knows, and the sources.
+define simgpu_library
+SIMGPU_LIBRARIES += $(SIMGPU_FOLDER)/$(1)
+$(SIMGPU_FOLDER)/$(1): $(call objects,$(3)) $(SIMGPU_GENERATED)/$(2).o $(SIMGPU_GENERATED)/$(2).ld
+$(call objects,$(3)): PART_FLAGS := $(SIMGPU_FLAGS)
+.SECONDARY: $(SIMGPU_GENERATED)/$(2).cc
+endef
+
+$(eval $(call simgpu_library,libcuda.so.1,driver,$(wildcard $(SIMGPU)/driver/*.cc) $(SIMGPU_STATE)))
+$(eval $(call simgpu_library,libnvidia-ml.so.1,nvml,$(wildcard $(SIMGPU)/nvml/*.cc) $(SIMGPU_STATE)))
+$(eval $(call simgpu_library,libcudart.so.13,runtime,$(wildcard $(SIMGPU)/runtime/*.cc) $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcublas.so.13,cublas,$(SIMGPU)/cublas/cublas.cc $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcublasLt.so.13,cublas_lt,$(SIMGPU)/cublas/cublas_lt.cc $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcudnn.so.9,cudnn,$(wildcard $(SIMGPU)/cudnn/*.cc) $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libnccl.so.2,nccl,$(SIMGPU)/nccl/nccl.cc $(SIMGPU_CLIENT)))
+
+PRODUCTS += $(SIMGPU_LIBRARIES)
+
+.PHONY: simgpu
+simgpu: $(SIMGPU_LIBRARIES) $(SIMGPU_LAUNCH_OBJECTS)
+
+# -Bsymbolic keeps a library's calls to itself away from libgpuwatch, which exports the same names.
+$(SIMGPU_LIBRARIES):
+	$(call say,LINK)
+	@$(CXX) -shared $(LDFLAGS) -static-libstdc++ -static-libgcc -o $@ $^ \
+	  -Wl,-soname,$(@F),-Bsymbolic,-z,defs,-z,nodelete,--gc-sections,--as-needed -ldl -lpthread
+
+$(SIMGPU_GENERATED)/%.cc: $(SIMGPU)/generate.sh $(wildcard $(SIMGPU)/*/*.refused)
+	$(call say,GEN)
+	@sh $< refusals $* $(CXX) $(CUDA_INCLUDES) > $@
+
+$(SIMGPU_GENERATED)/%.ld: $(SIMGPU)/generate.sh
+	$(call say,GEN)
+	@sh $< link $* $(CXX) $(CUDA_INCLUDES) > $@
+
+# Hundreds of two-line functions, which gain nothing from the optimiser.
+$(SIMGPU_GENERATED)/%.o: $(SIMGPU_GENERATED)/%.cc $(SIMGPU)/generated.h
+	$(call say,CXX)
+	@$(CXX) $(BASE_FLAGS) $(CXXFLAGS) $(SIMGPU_FLAGS) -O0 -c $< -o $@

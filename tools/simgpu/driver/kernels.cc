@@ -1,0 +1,79 @@
+#include "tools/simgpu/driver/contents.h"
+#include "tools/simgpu/driver/stream.h"
+#include "tools/simgpu/state/identity.h"
+
+// Any non-null handle is a kernel, since none is run.
+namespace gpuwatch::simgpu {
+namespace {
+
+CUresult CheckFunction(CUfunction function) {
+  RETURN_IF_ERROR(CheckContext());
+  return function == nullptr ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
+}
+
+CUresult Launch(CUfunction function, CUstream stream) {
+  if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  return Submit(stream, [] {
+    ForgetAllContents();
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, CUstream stream, void**, void**) {
+  return Launch(function, stream);
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned,
+                                   unsigned, unsigned, unsigned, CUstream stream, void**) {
+  return Launch(function, stream);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
+  return config == nullptr ? CUDA_ERROR_INVALID_VALUE : Launch(function, config->hStream);
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute name, CUfunction function) {
+  RETURN_IF_ERROR(CheckFunction(function));
+  switch (name) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return Output(value, 1024);
+    case CU_FUNC_ATTRIBUTE_NUM_REGS:
+      return Output(value, 32);
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+      return Output(value, 48 << 10);
+    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
+    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
+      return Output(value, 10 * kComputeMajor + kComputeMinor);
+    default:
+      return Output(value, 0);
+  }
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute, int) {
+  return CheckFunction(function);
+}
+
+CUresult cuFuncSetCacheConfig(CUfunction function, CUfunc_cache) { return CheckFunction(function); }
+
+CUresult cuFuncLoad(CUfunction function) { return CheckFunction(function); }
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function,
+                                                     int block_size, size_t) {
+  RETURN_IF_ERROR(CheckFunction(function));
+  if (block_size <= 0) return CUDA_ERROR_INVALID_VALUE;
+  return Output(blocks, block_size < 64 ? 32 : 2048 / block_size);
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, CUfunction function,
+                                                              int block_size, size_t shared_bytes,
+                                                              unsigned) {
+  return cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, block_size, shared_bytes);
+}
+
+}  // extern "C"
+}  // namespace gpuwatch::simgpu

@@ -1,0 +1,65 @@
+#include "tools/simgpu/launch.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "tools/simgpu/spec.h"
+#include "tools/simgpu/state_file.h"
+
+namespace gpuwatch::simgpu {
+namespace {
+
+constexpr const char* kSearchedLibraries[] = {"libcuda.so.1", "libnvidia-ml.so.1"};
+
+// A wheel finds its own copies of these by RPATH, which comes before LD_LIBRARY_PATH.
+constexpr const char* kPreloadedLibraries[] = {
+    "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libcudnn.so.9", "libnccl.so.2"};
+
+std::string Variable(const char* name) {
+  const char* value = getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string Joined(const std::string& first, const std::string& second) {
+  return first.empty() || second.empty() ? first + second : first + ":" + second;
+}
+
+void RequireLibrary(const std::string& folder, const char* name) {
+  const std::string path = folder + "/" + name;
+  if (access(path.c_str(), R_OK) != 0) {
+    throw std::runtime_error("the simulated GPU is not installed: can't read " + path);
+  }
+}
+
+std::string PreloadList(const std::string& folder) {
+  // LD_PRELOAD splits at spaces too. Bare names work there, as long as LD_LIBRARY_PATH is kept.
+  const std::string prefix = folder.find(' ') == std::string::npos ? folder + "/" : "";
+  std::string list;
+  for (const char* name : kPreloadedLibraries) list = Joined(list, prefix + name);
+  return list;
+}
+
+}  // namespace
+
+void Activate(std::string_view spec, const std::filesystem::path& library_folder,
+              const std::filesystem::path& state_folder) {
+  const Spec parsed = ParseSpec(spec);
+  const std::string folder = std::filesystem::absolute(library_folder);
+  if (folder.find_first_of(":;") != std::string::npos) {
+    throw std::runtime_error("the simulated GPU can't be loaded from " + folder +
+                             ": the loader splits paths at ':' and ';'");
+  }
+  for (const char* name : kSearchedLibraries) RequireLibrary(folder, name);
+  for (const char* name : kPreloadedLibraries) RequireLibrary(folder, name);
+
+  const std::string states = std::filesystem::absolute(state_folder);
+  RemoveOldStateFiles(states);
+  setenv(kStateVariable, CreateStateFile(parsed, states).c_str(), 1);
+  setenv("LD_LIBRARY_PATH", Joined(folder, Variable("LD_LIBRARY_PATH")).c_str(), 1);
+  setenv("LD_PRELOAD", Joined(Variable("LD_PRELOAD"), PreloadList(folder)).c_str(), 1);
+}
+
+}  // namespace gpuwatch::simgpu

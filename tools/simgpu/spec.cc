@@ -1,0 +1,159 @@
+#include "tools/simgpu/spec.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <stdexcept>
+#include <string>
+
+namespace gpuwatch::simgpu {
+namespace {
+
+constexpr uint64_t kMinCardBytes = 16 * kMiB;
+constexpr uint64_t kMaxCardBytes = kMiB * kMiB;
+constexpr std::string_view kSpaces = " \t\r\n";
+
+[[noreturn]] void Fail(const std::string& cause) { throw std::runtime_error(cause); }
+
+std::string Quoted(std::string_view text) {
+  std::string quoted = "'";
+  for (const unsigned char c : text) quoted += c < ' ' || c == 0x7f ? '?' : static_cast<char>(c);
+  return quoted + "'";
+}
+
+std::string_view Trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+int ParseNumber(std::string_view text, const std::string& what, int least, int most) {
+  text = Trimmed(text);
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size() || number < least || number > most) {
+    Fail(what + " must be from " + std::to_string(least) + " to " + std::to_string(most) +
+         ", not " + Quoted(text));
+  }
+  return number;
+}
+
+// 0 for an unknown unit. "GB" is binary too, as it is on a GPU's box.
+uint64_t UnitBytes(std::string_view unit) {
+  if (unit == "b") return 1;
+  const size_t power = std::string_view("kmgt").find(unit.front());
+  const std::string_view rest = unit.substr(1);
+  const bool known = rest.empty() || rest == "b" || rest == "i" || rest == "ib";
+  return known && power != std::string_view::npos ? uint64_t{1024} << (10 * power) : 0;
+}
+
+uint64_t ParseSize(std::string_view text) {
+  text = Trimmed(text);
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  const std::string_view unit = Trimmed(text.substr(digits.size()));
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc() || end != digits.data() + digits.size()) {
+    Fail(Quoted(text) + " is not a size such as 16GiB");
+  }
+  if (unit.empty() && number == 0) return 0;
+  if (unit.empty()) Fail(Quoted(text) + " needs a unit, such as MiB or GiB");
+  if (UnitBytes(unit) == 0) Fail("unknown unit " + Quoted(unit) + "; use KiB, MiB, GiB or TiB");
+  const double bytes = number * static_cast<double>(UnitBytes(unit));
+  if (bytes > kMaxCardBytes) Fail(Quoted(text) + " is over the limit of 1TiB");
+  return std::llround(bytes);
+}
+
+bool ParseChoice(const std::string& name, const std::string& value, const std::string& off,
+                 const std::string& on) {
+  if (value != off && value != on) {
+    Fail(name + " must be " + on + " or " + off + ", not " + Quoted(value));
+  }
+  return value == on;
+}
+
+void ParseCards(std::string_view term, Spec& spec) {
+  int cards = 1;
+  if (const size_t times = term.find('x'); times != std::string_view::npos) {
+    cards = ParseNumber(term.substr(0, times), "the number of GPUs", 1, kMaxCards);
+    term.remove_prefix(times + 1);
+  }
+  spec.busy_bytes.resize(cards);
+  spec.card_bytes = ParseSize(term);
+  if (spec.card_bytes < kMinCardBytes) Fail("a GPU needs at least 16MiB");
+}
+
+void ParseBusy(const std::string& name, const std::string& value, Spec& spec) {
+  const std::string_view index = std::string_view(name).substr(4);
+  if (index.empty() && spec.busy_bytes.size() > 1) Fail("busy must name a GPU, as in busy0");
+  const int card = index.empty() ? 0 : ParseNumber(index, "the GPU after busy", 0, kMaxCards - 1);
+  if (card >= static_cast<int>(spec.busy_bytes.size())) {
+    Fail(Quoted(name) + " names a GPU that doesn't exist; the last is " +
+         std::to_string(spec.busy_bytes.size() - 1));
+  }
+  if (spec.busy_bytes[card] != 0) Fail("busy" + std::to_string(card) + " is given twice");
+  spec.busy_bytes[card] = ParseSize(value);
+  if (spec.busy_bytes[card] > spec.card_bytes) Fail(Quoted(name) + " is more than the GPU has");
+}
+
+void ParseSetting(const std::string& name, const std::string& value, Spec& spec) {
+  if (name.starts_with("busy")) {
+    ParseBusy(name, value, spec);
+  } else if (name == "context") {
+    spec.context_bytes = ParseSize(value);
+  } else if (name == "mig") {
+    spec.mig_instances = ParseNumber(value, "mig", 1, kMaxInstances);
+  } else if (name == "order") {
+    spec.reversed_order = ParseChoice(name, value, "normal", "reversed");
+  } else if (name == "pids") {
+    spec.hidden_pids = ParseChoice(name, value, "visible", "hidden");
+  } else {
+    Fail("unknown term " + Quoted(name) + "; the terms are busyN, context, mig, order and pids");
+  }
+}
+
+Spec ParseTerms(std::string_view text) {
+  Spec spec;
+  std::map<std::string, std::string> settings;
+  while (!text.empty()) {
+    const size_t comma = std::min(text.find(','), text.size());
+    const std::string_view term = Trimmed(text.substr(0, comma));
+    text.remove_prefix(std::min(comma + 1, text.size()));
+    if (term.empty()) continue;
+    if (const size_t equals = term.find('='); equals != std::string_view::npos) {
+      const std::string_view name = Trimmed(term.substr(0, equals));
+      if (!settings.emplace(name, Trimmed(term.substr(equals + 1))).second) {
+        Fail(Quoted(name) + " is given twice");
+      }
+    } else if (spec.card_bytes == 0) {
+      ParseCards(term, spec);
+    } else {
+      Fail("unknown term " + Quoted(term) + "; give one size, as in 2x16GiB, then NAME=VALUE");
+    }
+  }
+  if (spec.card_bytes == 0) Fail("it needs the GPU's size, as in 16GiB or 2x16GiB");
+  for (const auto& [name, value] : settings) ParseSetting(name, value, spec);
+
+  if (spec.mig_instances > 0 && spec.busy_bytes[0] > 0) {
+    Fail("busy0 can't be used with mig, since it names no instance");
+  }
+  if (spec.context_bytes > spec.card_bytes / std::max(spec.mig_instances, 1)) {
+    Fail("a context of " + std::to_string(spec.context_bytes / kMiB) +
+         "MiB would never fit; give a smaller context=SIZE");
+  }
+  return spec;
+}
+
+}  // namespace
+
+Spec ParseSpec(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  try {
+    return ParseTerms(lower);
+  } catch (const std::runtime_error& error) {
+    Fail("bad simulated GPU " + Quoted(text) + ": " + error.what());
+  }
+}
+
+}  // namespace gpuwatch::simgpu

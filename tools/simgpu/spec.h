@@ -1,0 +1,26 @@
+#ifndef TOOLS_SIMGPU_SPEC_H_
+#define TOOLS_SIMGPU_SPEC_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "tools/simgpu/state/layout.h"
+
+namespace gpuwatch::simgpu {
+
+struct Spec {
+  uint64_t card_bytes = 0;
+  std::vector<uint64_t> busy_bytes;  // one entry per card
+  uint64_t context_bytes = 300 * kMiB;
+  int mig_instances = 0;
+  bool reversed_order = false;
+  bool hidden_pids = false;
+};
+
+// Throws std::runtime_error with a one-line message that names the cause.
+Spec ParseSpec(std::string_view text);
+
+}  // namespace gpuwatch::simgpu
+
+#endif  // TOOLS_SIMGPU_SPEC_H_

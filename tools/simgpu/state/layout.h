@@ -1,0 +1,62 @@
+#ifndef TOOLS_SIMGPU_STATE_LAYOUT_H_
+#define TOOLS_SIMGPU_STATE_LAYOUT_H_
+
+#include <pthread.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+// The file through which the processes of one run share their GPUs. All zeros is an idle run, so
+// the file stays sparse.
+namespace gpuwatch::simgpu {
+
+inline constexpr char kStateVariable[] = "GPUWATCH_SIMULATED";
+inline constexpr uint64_t kStateMagic = 0x01'75'70'67'6d'69'73;  // "simgpu" and a version
+
+inline constexpr int kMaxCards = 16;
+inline constexpr int kMaxInstances = 7;
+inline constexpr int kMaxProcesses = 1024;
+
+inline constexpr uint64_t kMiB = uint64_t{1} << 20;
+inline constexpr uint64_t kGranule = 2 * kMiB;
+
+constexpr uint64_t RoundUp(uint64_t bytes, uint64_t step) {
+  return (bytes + step - 1) / step * step;
+}
+
+// A card, or a MIG instance of card 0.
+struct Gpu {
+  uint64_t usable_bytes() const { return total_bytes - reserved_bytes; }
+
+  int card;
+  int instance;  // -1 for a card
+  uint64_t total_bytes;
+  uint64_t reserved_bytes;
+  uint64_t busy_bytes;
+  pthread_mutex_t charge_mutex;
+  std::array<std::atomic<uint64_t>, kMaxProcesses> held_bytes;  // by process slot
+};
+
+struct State {
+  uint64_t magic;
+  int cards;
+  int instances;
+  uint64_t context_bytes;
+  bool reversed_order;
+  bool hidden_pids;
+
+  std::atomic<uint64_t> zero_reads;
+  pthread_mutex_t unsupported_mutex;
+  std::array<char, 2048> unsupported;
+
+  std::atomic<int> slots_used;
+  std::array<std::atomic<int>, kMaxProcesses> pids;  // 0 for a free slot
+
+  // The cards in nvidia-smi's order, then the instances.
+  std::array<Gpu, kMaxCards + kMaxInstances> gpus;
+};
+
+}  // namespace gpuwatch::simgpu
+
+#endif  // TOOLS_SIMGPU_STATE_LAYOUT_H_

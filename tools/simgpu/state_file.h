@@ -1,0 +1,19 @@
+#ifndef TOOLS_SIMGPU_STATE_FILE_H_
+#define TOOLS_SIMGPU_STATE_FILE_H_
+
+#include <string>
+
+#include "tools/simgpu/spec.h"
+
+namespace gpuwatch::simgpu {
+
+// Returns the new file's path. Throws std::runtime_error.
+std::string CreateStateFile(const Spec& spec, const std::string& folder);
+
+// A run's processes open its state when they first use CUDA, so an idle file may still be needed.
+// This removes one only when it is a day old, its launcher is gone and no process holds a slot.
+void RemoveOldStateFiles(const std::string& folder);
+
+}  // namespace gpuwatch::simgpu
+
+#endif  // TOOLS_SIMGPU_STATE_FILE_H_
