@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace gpuwatch {
+
+// A 64-bit fingerprint. Stacks and strings are told apart by it alone: among a million of them,
+// the chance that any two collide is about 1 in 40 million.
+class Hash {
+ public:
+  Hash& Add(uint64_t word) {
+    const auto product = static_cast<unsigned __int128>(state_ ^ word) * kMultiplier;
+    state_ = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+    return *this;
+  }
+  Hash& Add(const void* pointer) { return Add(reinterpret_cast<uintptr_t>(pointer)); }
+  Hash& AddBytes(std::string_view bytes) {
+    Add(bytes.size());
+    uint64_t word = 0;
+    for (; bytes.size() >= sizeof(word); bytes.remove_prefix(sizeof(word))) {
+      memcpy(&word, bytes.data(), sizeof(word));
+      Add(word);
+    }
+    for (const char byte : bytes) word = word << 8 | static_cast<uint8_t>(byte);
+    return Add(word);
+  }
+  // For records with no hidden padding.
+  template <typename T>
+  Hash& AddRecord(const T& record) {
+    return AddBytes({reinterpret_cast<const char*>(&record), sizeof(record)});
+  }
+
+  // Never 0, which marks an empty slot.
+  [[nodiscard]] uint64_t value() const { return state_ ? state_ : 1; }
+
+ private:
+  static constexpr uint64_t kMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t state_ = 0x243f6a8885a308d3;
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,11 @@
+#pragma once
+
+namespace gpuwatch {
+
+// Writes "gpuwatch: " and one line to stderr. A closed pipe raises no signal.
+[[gnu::format(printf, 1, 2)]] void Say(const char* format, ...);
+
+// False if the process started without a stderr: descriptor 2 may then be one of its own files.
+bool HasStderr();
+
+}  // namespace gpuwatch

@@ -1,0 +1,284 @@
+// The capture file, shared by the library that writes it and the program that reads it.
+// docs/capture-format.md explains it. Any change to these records needs a new kVersion.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace gpuwatch {
+
+using Bytes = int64_t;
+
+// The program's number for a GPU, after CUDA_VISIBLE_DEVICES has renumbered them.
+enum class Ordinal : int32_t { kNone = -1 };
+
+namespace capture {
+
+inline constexpr char kMagic[8] = {'G', 'P', 'U', 'W', 'A', 'T', 'C', 'H'};
+inline constexpr uint32_t kVersion = 1;
+inline constexpr char kSuffix[] = ".gpuwatch";
+
+inline constexpr int kMaxGpus = 64;
+inline constexpr int kHostLedger = kMaxGpus;  // pinned and managed memory
+inline constexpr int kLedgers = kMaxGpus + 1;
+inline constexpr uint64_t kMaxBlocks = 10'000'000;  // per ledger, as are the next three
+inline constexpr uint64_t kMaxSites = 1'000'000;
+inline constexpr uint64_t kMaxHistories = 16'384;
+inline constexpr uint64_t kRecentChanges = 65'280;
+inline constexpr uint64_t kMaxNodes = (1 << 24) - 1;
+inline constexpr uint64_t kMaxText = 1 << 30;
+inline constexpr uint64_t kMaxEventsOfAKind = 512;
+inline constexpr uint64_t kMaxFailures = 4096;
+inline constexpr int kMaxFrames = 1000;
+
+using TextId = uint32_t;   // where a NUL-terminated string starts in the text table; 0 is ""
+using StackId = uint32_t;  // the stack's innermost node; 0 is no stack
+using Millis = int64_t;    // since the epoch
+
+// An array that grows without moving: each chunk is twice as long as the one before.
+template <typename T>
+struct Table {
+  static constexpr int kChunks = 24;
+  static constexpr uint64_t kFirst = std::max<uint64_t>(1, std::bit_floor(8192 / sizeof(T)));
+  static constexpr uint64_t Length(int chunk) { return kFirst << chunk; }
+  static constexpr uint64_t Start(int chunk) { return Length(chunk) - kFirst; }
+  static constexpr int ChunkOf(uint64_t index) { return std::bit_width(index / kFirst + 1) - 1; }
+
+  uint64_t count;
+  uint64_t chunks[kChunks];  // file offsets
+};
+
+enum NodeFlag : uint32_t {
+  kNative = 1,
+  kInterpreter = 2,  // a native frame of Python itself
+};
+
+// One frame of a stack. Stacks form a tree, and a parent always comes before its children.
+struct Node {
+  StackId parent;
+  uint32_t flags;
+  TextId file;      // native: the module's path
+  TextId function;  // native: the module's build id, in hex
+  TextId qualified_name;
+  int32_t line;
+  uint64_t address;  // native: the return address, less the module's load bias
+};
+
+enum class Thread : uint8_t { kOwn, kBackward, kReplica };
+
+// Where a call came from.
+struct Origin {
+  StackId python;
+  StackId native;
+  StackId caller;  // for one of PyTorch's worker threads, the stack that it works for
+  Thread thread;
+  uint8_t inferred;  // `caller` is only the last stack seen, not one known to be waiting
+  uint16_t padding;
+};
+
+enum class Layer : uint8_t { kTensor, kDevice, kManaged, kPinned };
+
+// The library that made a call, where that changes what the call means.
+enum class Client : uint8_t { kProgram, kPyTorch, kConvolution, kCuPy, kXla, kNumba, kNccl };
+
+// A run of consecutive allocations.
+struct Sample {
+  uint64_t tick;  // of the first
+  Millis time;
+  Bytes floor;    // the least held just before one of them
+  Bytes ceiling;  // the most held just after one
+  Bytes largest;
+};
+
+// A whole run in N samples of 2^shift allocations each. When full, neighbours merge.
+template <int N>
+struct Series {
+  uint64_t allocations;
+  uint64_t shift;
+  Sample samples[N];
+};
+using History = Series<32>;
+using Timeline = Series<512>;
+
+struct Holding {
+  Bytes bytes;
+  int64_t count;
+};
+
+// A ledger has two peaks, since PyTorch's tensors and its pool peak at different moments.
+enum PeakKind { kTensorPeak, kDriverPeak, kPeakKinds };
+
+struct Site {
+  Origin origin;
+  TextId api;
+  Layer layer;
+  Client client;
+  uint16_t padding;
+  Ordinal ordinal;
+  uint32_t history;  // 1 + an index into the ledger's histories, or 0
+  Holding live;
+  Holding unlisted;  // the part of `live` that has no Block, past kMaxBlocks
+  Bytes peak_bytes;
+  Holding allocated;
+  uint64_t first_tick;
+  Millis first_time;
+  uint64_t last_tick;     // of the latest allocation
+  uint64_t changed_tick;  // of the latest allocation or free
+  // Holds only if the site changed after that peak. Otherwise `live` is still the answer.
+  Holding at_peak[kPeakKinds];
+};
+
+// Set in the made-up address of memory that has none of its own.
+inline constexpr uint64_t kUnaddressed = uint64_t{1} << 63;
+
+// A live allocation. `bytes` is written last and cleared first, and is 0 in an unused slot.
+struct Block {
+  Bytes bytes;
+  uint64_t address;
+  uint32_t site;
+  uint32_t context;  // whose end frees it, or 0
+  Millis time;
+  uint64_t tick;
+};
+
+// An allocation, or with negative bytes a free. Tick T is at index (T - 1) % kRecentChanges.
+struct Change {
+  uint64_t address;
+  Bytes bytes;
+  uint32_t site;
+  uint32_t tick;  // its low bits
+  Millis time;
+};
+
+struct Peak {
+  Bytes bytes;
+  uint64_t tick;
+  Millis time;
+};
+
+struct LedgerTotals {
+  uint64_t ticks;  // allocations and frees so far: the ledger's clock
+  Bytes held[kPeakKinds];
+  Peak peaks[kPeakKinds];
+  Timeline timelines[kPeakKinds];
+};
+
+// The account of one GPU.
+struct Ledger {
+  Table<Site> sites;
+  Table<History> histories;
+  Table<Block> blocks;
+  Table<Change> recent;
+  LedgerTotals totals;
+};
+
+// Every ledger, either live or as it stood at a failure.
+enum StateKind { kLive, kFirstOom, kLatestOom, kUnrecovered, kStates };
+struct State {
+  uint64_t failure;            // 1 + an index into the failures; 0 while it is being written
+  uint64_t ledgers[kLedgers];  // file offsets, or 0
+};
+
+enum class Request : uint8_t { kTensor, kDevice, kManaged, kPinned, kContext, kModule };
+enum class Outcome : uint8_t { kReachedProgram, kRetrying, kRecovered };
+
+struct Failure {
+  Origin origin;
+  TextId api;
+  Ordinal ordinal;
+  Request request;
+  Client client;
+  Outcome outcome;
+  uint8_t driver_refused;  // false where PyTorch gave up by itself
+  uint32_t padding;
+  Bytes requested;    // 0 where the call names no size
+  Bytes driver_free;  // from cuMemGetInfo, or -1
+  uint64_t count;     // retried failures of one site share a record; the rest is the latest's
+  uint64_t tick;
+  Millis time;
+};
+
+enum class EventKind : uint8_t {
+  kVariableAtLaunch,
+  kVariableWrite,
+  kVariableAtInit,
+  kInit,
+  kSelection,
+  kContext,
+  kContextEnd,
+  kUse,  // a GPU's first allocation, and its first after each late write of a variable
+  kChild,
+  kViolation,
+};
+
+// One step of the device story.
+struct Event {
+  EventKind kind;
+  uint8_t has_value;  // false for a variable that is unset
+  uint16_t padding;
+  Ordinal ordinal;
+  Origin origin;
+  TextId name;  // the variable, or the call
+  TextId value;
+  TextId thread_name;
+  int32_t thread_id;
+  int32_t result;  // CUDA's error code
+  uint32_t count;  // repeats of one selection share a record
+  Millis time;
+};
+
+struct Gpu {
+  uint8_t uuid[16];
+  uint8_t instance_uuid[16];  // differs from `uuid` under MIG
+  TextId name;
+  int32_t contexts;  // that exist now
+  Bytes total;
+};
+
+enum HeaderFlag : uint32_t {
+  kNoGpu = 1 << 0,
+  kStop = 1 << 1,
+  kUnderRun = 1 << 2,
+  kExited = 1 << 3,
+  kStopped = 1 << 4,
+  kUnknownPython = 1 << 5,
+  kNoUnwinder = 1 << 6,
+  kMergedSites = 1 << 7,
+  kCutStacks = 1 << 8,
+  kCutStory = 1 << 9,
+  kCutFailures = 1 << 10,
+};
+
+struct Header {
+  char magic[8];
+  uint32_t version;
+  uint32_t flags;
+  uint64_t size;  // of the file, once every chunk named so far is in it
+  int32_t pid;
+  int32_t parent_pid;
+  uint64_t start_ticks;  // the process's start in /proc, which tells it from a later one's pid
+  Millis started;
+  Millis ended;
+  int32_t exit_status;
+  TextId run;
+  TextId host;
+  TextId folder;  // the working folder, for relative file names
+  TextId python_version;
+  TextId expected_gpus;
+  TextId simulation;  // the simulated GPU's label
+  TextId copy_to;     // an output folder that is not safe to map
+  char fault[128];    // why recording stopped early, or empty
+  uint32_t gpu_count;
+  uint32_t padding;
+  Gpu gpus[kMaxGpus];
+  Table<char> text;
+  Table<Node> nodes;
+  Table<Event> events;
+  Table<Failure> failures;
+  State states[kStates];
+};
+
+}  // namespace capture
+}  // namespace gpuwatch

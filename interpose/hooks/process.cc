@@ -1,0 +1,64 @@
+// The environment, and the start of children that a write to it may have been meant for.
+#include <cstdlib>
+#include <cstring>
+
+#include "interpose/base/processor.h"
+#include "interpose/capture/places.h"
+#include "interpose/loader/next.h"
+#include "interpose/tracker/devices.h"
+#include "interpose/tracker/settings.h"
+
+namespace gpuwatch {
+namespace {
+
+// `text` is a name, or for putenv NAME=VALUE.
+template <typename... Arguments>
+int Write(const char* api, const void* caller, const char* text, Arguments... arguments) {
+  const auto real = reinterpret_cast<int (*)(Arguments...)>(NextDefinition(api, nullptr));
+  const std::string_view whole = text ? text : "";
+  const auto name = UpTo(whole, whole.find('='));
+  const bool matters = name == capture::kVisibleDevices || name == capture::kDeviceOrder ||
+                       capture::IsLookAlike(name);
+  if (!matters || !Call::MayRecord()) return real(arguments...);
+  Call call(api, caller);
+  // Before the write, in case it comes ahead of our constructor.
+  GetSettings();
+  const int result = call.Forward(real, arguments...);
+  Text<40> variable;
+  variable.Add("%.*s", static_cast<int>(name.size()), name.data());
+  if (result == 0) RecordVariable(call, variable.c_str(), getenv(variable.c_str()));
+  return result;
+}
+
+void* BeforeChild(const char* api, const void* caller) {
+  if (Call::MayRecord()) RecordChild(Call(api, caller));
+  return NextDefinition(api, caller);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] int setenv(const char* name, const char* value,
+                                                     int replace) noexcept {
+  return Write("setenv", __builtin_return_address(0), name, name, value, replace);
+}
+
+extern "C" [[gnu::visibility("default")]] int unsetenv(const char* name) noexcept {
+  return Write("unsetenv", __builtin_return_address(0), name, name);
+}
+
+extern "C" [[gnu::visibility("default")]] int putenv(char* string) noexcept {
+  return Write("putenv", __builtin_return_address(0), string, string);
+}
+
+#define EXPORT_CHILD_HOOK(symbol)                                                                 \
+  extern "C" [[gnu::used]] void* gpuwatch_route_##symbol(void** /*unused*/, const void* caller) { \
+    return BeforeChild(#symbol, caller);                                                          \
+  }                                                                                               \
+  GPUWATCH_EXPORT_ROUTED(symbol, gpuwatch_route_##symbol)
+EXPORT_CHILD_HOOK(vfork);
+EXPORT_CHILD_HOOK(posix_spawn);
+EXPORT_CHILD_HOOK(posix_spawnp);
+EXPORT_CHILD_HOOK(system);
+EXPORT_CHILD_HOOK(popen);
+
+}  // namespace gpuwatch

@@ -1,0 +1,65 @@
+// PyTorch's allocator tells the profiler of every tensor block and of its final failure. Both calls
+// come with its per-device lock held.
+#include <cstdint>
+
+#include "interpose/loader/next.h"
+#include "interpose/tracker/memory.h"
+
+namespace gpuwatch {
+
+// c10::Device.
+struct Device {
+  int8_t type;
+  int8_t index;
+};
+
+namespace {
+
+constexpr int8_t kCuda = 1;
+
+// The profiler's own function may throw, so it is called with no Call open.
+template <typename... Arguments>
+void Forward(const char* symbol, const void* caller, Arguments... arguments) {
+  const auto real = reinterpret_cast<void (*)(Arguments...)>(NextDefinition(symbol, caller));
+  if (real) real(arguments...);
+}
+
+void OnUsage(const char* symbol, const void* caller, void* block, int64_t bytes, int64_t allocated,
+             int64_t reserved, Device device) {
+  if (device.type == kCuda && Call::MayRecord()) {
+    const Call call("PyTorch", caller);
+    const auto address = reinterpret_cast<uintptr_t>(block);
+    if (bytes > 0) RecordTensor(call, Ordinal{device.index}, address, bytes);
+    if (bytes < 0) RecordTensorFree(Ordinal{device.index}, address);
+  }
+  Forward(symbol, caller, block, bytes, allocated, reserved, device);
+}
+
+void OnOom(const char* symbol, const void* caller, int64_t bytes, int64_t allocated,
+           int64_t reserved, Device device) {
+  if (device.type == kCuda && Call::MayRecord()) {
+    const Call call("PyTorch", caller);
+    RecordTensorFailure(call, Ordinal{device.index}, bytes);
+  }
+  Forward(symbol, caller, bytes, allocated, reserved, device);
+}
+
+}  // namespace
+
+#define EXPORT_HOOKS(usage, oom)                                                             \
+  extern "C" [[gnu::visibility("default")]] void usage(                                      \
+      void* block, int64_t bytes, int64_t allocated, int64_t reserved, Device device) {      \
+    OnUsage(#usage, __builtin_return_address(0), block, bytes, allocated, reserved, device); \
+  }                                                                                          \
+  extern "C" [[gnu::visibility("default")]] void oom(int64_t bytes, int64_t allocated,       \
+                                                     int64_t reserved, Device device) {      \
+    OnOom(#oom, __builtin_return_address(0), bytes, allocated, reserved, device);            \
+  }
+
+// The totals became unsigned in PyTorch 2.0, which changed the names.
+EXPORT_HOOKS(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE,
+             _ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE)
+EXPORT_HOOKS(_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE,
+             _ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE)
+
+}  // namespace gpuwatch

@@ -1,0 +1,111 @@
+#include "interpose/loader/next.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <climits>
+
+#include "interpose/base/hash.h"
+#include "interpose/loader/module.h"
+
+namespace gpuwatch {
+namespace {
+
+// Until our constructor counts them, every module that is loaded came with the program.
+constinit std::atomic<int> startup_modules = INT_MAX;
+constinit std::atomic<uint64_t> unload_epoch = 0;
+
+// Needs no lock: a pair torn by two writers fails the check, and is looked up again.
+struct CachedTarget {
+  std::atomic<uintptr_t> target;
+  std::atomic<uint64_t> target_xor_key;
+};
+constexpr size_t kCacheSize = 1024;
+constinit CachedTarget cache[kCacheSize] = {};
+
+void* Search(const char* name, const void* caller) {
+  const auto from = ModuleAt(caller);
+  const char* version = from ? from->VersionWanted(name) : nullptr;
+  void* global = nullptr;
+  void* first = nullptr;
+  void* dependency = nullptr;
+  int candidates = 0;
+  int index = 0;
+  bool after_us = false;
+  AnyModule([&](const Module& module) {
+    const bool at_start = index++ < startup_modules;
+    if (module.IsOurs()) {
+      after_us = true;
+      return false;
+    }
+    // A global definition ahead of ours is a hook that has had its turn already.
+    void* found = after_us ? module.Find(name, version) : nullptr;
+    if (!found) return false;
+    if (at_start) global = found;
+    if (!first) first = found;
+    if (!dependency && from && from->Needs(module)) dependency = found;
+    ++candidates;
+    return at_start;
+  });
+  if (global) return global;
+  if (candidates > 1) {
+    // Only the loader knows which of them were opened RTLD_GLOBAL.
+    void* opened_global = version ? dlvsym(RTLD_NEXT, name, version) : NextDlsym(RTLD_NEXT, name);
+    if (opened_global) return opened_global;
+    dlerror();
+  }
+  if (dependency || first) return dependency ? dependency : first;
+  // A preload comes before libc. Loaded later than that, we may be behind the definition.
+  const auto earlier = FirstModule(
+      [](const Module& module) { return module.IsOurs() || module.Find("gnu_get_libc_version"); });
+  if (!earlier || earlier->IsOurs()) return nullptr;
+  AnyModule([&](const Module& module) {
+    return module.IsOurs() || (first = module.Find(name, version)) != nullptr;
+  });
+  return first;
+}
+
+}  // namespace
+
+void* NextDefinition(const char* name, const void* caller) {
+  const uint64_t key = Hash().Add(name).Add(caller).Add(UnloadEpoch()).value();
+  CachedTarget* const ways[] = {&cache[key % kCacheSize], &cache[(key >> 32) % kCacheSize]};
+  for (const CachedTarget* way : ways) {
+    const uintptr_t target = way->target.load(std::memory_order_relaxed);
+    if ((way->target_xor_key.load(std::memory_order_relaxed) ^ target) == key) {
+      return reinterpret_cast<void*>(target);
+    }
+  }
+  void* found = Search(name, caller);
+  if (found) {
+    static constinit std::atomic<unsigned> turn = 0;
+    CachedTarget& way = *ways[turn++ % 2];
+    way.target = reinterpret_cast<uintptr_t>(found);
+    way.target_xor_key = reinterpret_cast<uintptr_t>(found) ^ key;
+  }
+  return found;
+}
+
+void* NextDlsym(void* handle, const char* name) {
+  void* found = reinterpret_cast<decltype(&dlsym)>(NextDefinition("dlsym", nullptr))(handle, name);
+  // No tail call: RTLD_NEXT must mean "after this library".
+  asm volatile("" : "+r"(found));
+  return found;
+}
+
+bool LoadedAtStart(const void* address) {
+  int index = 0;
+  return AnyModule(
+      [&](const Module& module) { return index++ < startup_modules && module.Holds(address); });
+}
+
+void CountStartupModules() {
+  int count = 0;
+  AnyModule([&](const Module&) { return ++count < 0; });
+  startup_modules = count;
+}
+
+uint64_t UnloadEpoch() { return unload_epoch.load(std::memory_order_relaxed); }
+void AdvanceUnloadEpoch() { ++unload_epoch; }
+
+}  // namespace gpuwatch

@@ -1,0 +1,190 @@
+#include "interpose/stacks/python.h"
+
+#include <cstring>
+
+#include "interpose/base/hash.h"
+#include "interpose/capture/layout.h"
+#include "interpose/stacks/line_table.h"
+
+namespace gpuwatch {
+namespace {
+
+template <typename T = const char*>
+T Field(const char* object, ptrdiff_t offset) {
+  T value;
+  memcpy(static_cast<void*>(&value), object + offset, sizeof(value));
+  return value;
+}
+
+struct Str {
+  std::string_view bytes;
+  size_t width;  // 1, 2 or 4 bytes a character
+};
+
+Str ReadStr(const PythonLayout& layout, const char* object) {
+  const uint32_t state =
+      Field<uint32_t>(object, layout.object.str_state) >> layout.object.str_kind_shift;
+  const bool compact = state & 8;
+  const bool ascii = state & 16;
+  const char* data = !compact ? Field(object, layout.object.wide_data)
+                     : ascii  ? object + layout.object.ascii_data
+                              : object + layout.object.wide_data;
+  const size_t width = state & 7;
+  return {{data, Field<size_t>(object, layout.object.length) * width}, width};
+}
+
+std::string_view LineTable(const PythonLayout& layout, const char* code) {
+  const char* table = Field(code, layout.code.line_table);
+  return {table + layout.object.bytes_data, Field<size_t>(table, layout.object.length)};
+}
+
+// A freed code object's address is soon reused, as are those of its strings. Where CPython gives
+// no version, its contents tell it from its predecessor. For code from a file, which is seldom
+// freed and often long, the start of the line table stands for the whole.
+uint64_t Identity(const PythonLayout& layout, const char* code) {
+  if (layout.code.version != kAbsent) {
+    if (const auto version = Field<uint32_t>(code, layout.code.version)) return version;
+  }
+  constexpr size_t kSample = 32;
+  const auto file = ReadStr(layout, Field(code, layout.code.file)).bytes;
+  const auto table = LineTable(layout, code);
+  const bool from_file = file.starts_with('/');
+  const size_t skipped = from_file && file.size() > kSample ? file.size() - kSample : 0;
+  return Hash()
+             .Add(file.data())
+             .AddBytes(From(file, skipped))
+             .AddBytes(ReadStr(layout, Field(code, layout.code.name)).bytes)
+             .value() ^
+         Hash()
+             .Add(table.data())
+             .Add(table.size() << 32 | Field<uint32_t>(code, layout.code.first_line))
+             .AddBytes(from_file ? UpTo(table, 2 * kSample) : table)
+             .value();
+}
+
+int Offset(const PythonLayout& layout, const char* frame, const char* code) {
+  if (layout.code.bytecode == kAbsent) {
+    return Field<int>(frame, layout.frame.position) * (layout.minor == 10 ? 2 : 1);
+  }
+  const char* bytecode = code + layout.code.bytecode;
+  if (layout.frame.copy_index != kAbsent) {
+    const ptrdiff_t index = Field<int32_t>(frame, layout.frame.copy_index);
+    if (index > 0) bytecode = Field(Field(code, layout.code.copies), (1 + index) * sizeof(void*));
+  }
+  return static_cast<int>(Field(frame, layout.frame.position) - bytecode);
+}
+
+}  // namespace
+
+std::optional<Module> Python::FindInterpreter() {
+  return FirstModule([](const Module& module) { return module.Find("Py_GetVersion"); });
+}
+
+void Python::Attach(const Module& interpreter) {
+  const auto find = [&]<typename T>(T& target, const char* name) {
+    return (target = reinterpret_cast<T>(interpreter.Find(name))) != nullptr;
+  };
+  const char* (*get_version)() = nullptr;
+  find(get_version, "Py_GetVersion");
+  find(thread_state_, "PyGILState_GetThisThreadState");
+  find(is_initialized_, "Py_IsInitialized");
+  find(code_type_, "PyCode_Type");
+  if (!find(is_finalizing_, "Py_IsFinalizing")) find(is_finalizing_, "_Py_IsFinalizing");
+  const std::string_view text = get_version();
+  version_.Add("%.*s", static_cast<int>(UpTo(text, text.find(' ')).size()), text.data());
+  int minor = 0;
+  // Structures still change between alphas and betas.
+  if (sscanf(version_.c_str(), "3.%d", &minor) != 1 ||
+      version().find_first_of("ab") != std::string_view::npos ||
+      !(thread_state_ && is_initialized_ && is_finalizing_ && code_type_)) {
+    return;
+  }
+  for (const PythonLayout& layout : kPythonLayouts) {
+    if (layout.minor == minor && layout.free_threaded == Contains(text, "free-threading")) {
+      layout_.store(&layout, std::memory_order_release);
+    }
+  }
+}
+
+template <typename Visit>
+void Python::Walk(const PythonLayout& layout, Visit visit) const {
+  // During finalisation, other threads' states are freed under them.
+  if (is_finalizing_() || !is_initialized_()) return;
+  const char* frame = thread_state_();
+  if (frame) frame = Field(frame, layout.frame.current);
+  if (frame && layout.frame.through_cframe != kAbsent) {
+    frame = Field(frame, layout.frame.through_cframe);
+  }
+  constexpr uint8_t kFirstShimOwner = 3;
+  constexpr uintptr_t kTagBits = 3;
+  for (; frame; frame = Field(frame, layout.frame.previous)) {
+    if (layout.frame.owner != kAbsent &&
+        Field<uint8_t>(frame, layout.frame.owner) >= kFirstShimOwner) {
+      continue;
+    }
+    const auto* code =
+        reinterpret_cast<const char*>(Field<uintptr_t>(frame, layout.frame.code) & ~kTagBits);
+    if (!code || Field(code, layout.object.type) != code_type_) continue;
+    if (!visit(PythonFrame{code, Offset(layout, frame, code)})) return;
+  }
+}
+
+uint64_t Python::Fingerprint() const {
+  const PythonLayout layout = *layout_.load(std::memory_order_relaxed);
+  Hash hash;
+  int depth = 0;
+  Walk(layout, [&](PythonFrame frame) {
+    // Mixed apart from the running hash, so that the two multiplications overlap.
+    const uint64_t code = Hash().Add(frame.code).value() + Identity(layout, frame.code);
+    hash.Add(code ^ static_cast<uint64_t>(frame.offset) << 32);
+    return ++depth <= capture::kMaxFrames;
+  });
+  return depth ? hash.value() : 0;
+}
+
+std::span<PythonFrame> Python::Read(std::span<PythonFrame> frames) const {
+  size_t count = 0;
+  Walk(*layout_, [&](PythonFrame frame) {
+    frames[count++] = frame;
+    return count < frames.size();
+  });
+  return frames.first(count);
+}
+
+std::string_view Python::Name(PythonFrame frame, int field, std::span<char> buffer) const {
+  if (field == kAbsent) return {};
+  const Str str = ReadStr(*layout_, Field(frame.code, field));
+  size_t size = 0;
+  for (size_t at = 0; at < str.bytes.size() && size + 4 <= buffer.size(); at += str.width) {
+    uint32_t point = 0;
+    memcpy(&point, &str.bytes[at], str.width);
+    // Python keeps a file name's undecodable bytes as U+DC80 to U+DCFF.
+    const bool raw = point < 0x80 || (point >= 0xdc80 && point <= 0xdcff);
+    const int more = raw ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    buffer[size++] = static_cast<char>(raw ? point : 0xff80 >> more | point >> (6 * more));
+    for (int i = more - 1; i >= 0; --i) {
+      buffer[size++] = static_cast<char>(0x80 | (point >> (6 * i) & 0x3f));
+    }
+  }
+  return {buffer.data(), size};
+}
+
+std::string_view Python::File(PythonFrame frame, std::span<char> buffer) const {
+  return Name(frame, layout_.load()->code.file, buffer);
+}
+
+std::string_view Python::Function(PythonFrame frame, std::span<char> buffer) const {
+  return Name(frame, layout_.load()->code.name, buffer);
+}
+
+std::string_view Python::QualifiedName(PythonFrame frame, std::span<char> buffer) const {
+  return Name(frame, layout_.load()->code.qualified_name, buffer);
+}
+
+int Python::Line(PythonFrame frame) const {
+  const PythonLayout& layout = *layout_;
+  return PythonLine(layout.minor, LineTable(layout, frame.code),
+                    Field<int>(frame.code, layout.code.first_line), frame.offset);
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,55 @@
+// The calling thread's Python frames, read without the GIL. That is safe because the thread is in
+// our hook: none of its frames can return, and each keeps its code object alive.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "interpose/base/text.h"
+#include "interpose/loader/module.h"
+#include "interpose/stacks/python_layouts.h"
+
+namespace gpuwatch {
+
+struct PythonFrame {
+  const char* code;
+  int offset;
+};
+
+class Python {
+ public:
+  static std::optional<Module> FindInterpreter();
+  void Attach(const Module& interpreter);
+  [[nodiscard]] bool readable() const { return layout_.load(std::memory_order_acquire); }
+  // Empty if there is no interpreter.
+  [[nodiscard]] std::string_view version() const { return version_.view(); }
+  // Some address in the interpreter's module.
+  [[nodiscard]] const void* code() const { return reinterpret_cast<const void*>(thread_state_); }
+
+  // The rest need readable(). This one is the hot path; 0 means that there are no frames.
+  [[nodiscard]] uint64_t Fingerprint() const;
+  // Fills `frames`, innermost first, and returns the part that was used.
+  [[nodiscard]] std::span<PythonFrame> Read(std::span<PythonFrame> frames) const;
+
+  // As UTF-8, cut to fit the buffer.
+  std::string_view File(PythonFrame frame, std::span<char> buffer) const;
+  std::string_view Function(PythonFrame frame, std::span<char> buffer) const;
+  std::string_view QualifiedName(PythonFrame frame, std::span<char> buffer) const;
+  [[nodiscard]] int Line(PythonFrame frame) const;
+
+ private:
+  template <typename Visit>
+  void Walk(const PythonLayout& layout, Visit visit) const;
+  std::string_view Name(PythonFrame frame, int field, std::span<char> buffer) const;
+
+  std::atomic<const PythonLayout*> layout_ = nullptr;
+  const char* (*thread_state_)() = nullptr;
+  int (*is_finalizing_)() = nullptr;
+  int (*is_initialized_)() = nullptr;
+  const void* code_type_ = nullptr;
+  Text<32> version_;
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,160 @@
+#include "interpose/stacks/stack_table.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "interpose/base/hash.h"
+#include "interpose/loader/next.h"
+#include "interpose/stacks/clients.h"
+
+namespace gpuwatch {
+
+using capture::Node;
+using capture::StackId;
+using capture::TextId;
+
+StackTable::StackTable(capture::Store& store)
+    : store_(store), text_(store, store.header().text), nodes_(store, store.header().nodes) {
+  // Entry 0 of each table stands for "none".
+  (void)(text_.Append('\0') && nodes_.Append({}));
+}
+
+TextId StackTable::Intern(std::string_view text) {
+  const Lock lock(mutex_);
+  return AddText(text);
+}
+
+TextId StackTable::AddText(std::string_view text) {
+  if (text.empty()) return 0;
+  const uint64_t key = Hash().AddBytes(text).value();
+  if (const TextId* known = text_ids_.Find(key)) return *known;
+  const TextId id = text_.size();
+  if (id + text.size() >= capture::kMaxText) {
+    store_.SetFlag(capture::kMergedSites);
+    return 0;
+  }
+  for (const char c : text) {
+    if (!text_.Append(c)) return 0;
+  }
+  TextId* slot = text_ids_.Insert(key);
+  return slot && text_.Append('\0') ? *slot = id : 0;
+}
+
+StackId StackTable::AddNode(const Node& node) {
+  const uint64_t key = Hash().AddRecord(node).value();
+  if (const StackId* known = node_ids_.Find(key)) return *known;
+  const StackId id = nodes_.size();
+  if (id >= capture::kMaxNodes) {
+    store_.SetFlag(capture::kMergedSites);
+    return node.parent;
+  }
+  StackId* slot = node_ids_.Insert(key);
+  if (!slot) store_.Fault("can't record a stack", ENOMEM);
+  return slot && nodes_.Append(node) ? *slot = id : 0;
+}
+
+uint32_t StackTable::Recall(uint64_t fingerprint) const {
+  for (const size_t way : {0, 1}) {
+    const uint64_t entry = cache_[fingerprint % kCacheSize ^ way].load(std::memory_order_acquire);
+    if ((entry ^ fingerprint) >> kValueBits == 0) return entry & ((1 << kValueBits) - 1);
+  }
+  return 0;
+}
+
+uint32_t StackTable::Remember(uint64_t fingerprint, StackId id, uint8_t note) {
+  const uint32_t value = id | note << kIdBits;
+  const size_t home = fingerprint % kCacheSize;
+  const uint64_t displaced = cache_[home].exchange(fingerprint >> kValueBits << kValueBits | value);
+  if (displaced != 0) cache_[home ^ 1] = displaced;
+  return value;
+}
+
+void StackTable::DetectPython() {
+  if (python_.readable()) return;
+  const auto interpreter = Python::FindInterpreter();
+  const Lock lock(mutex_);
+  if (!interpreter || !python_.version().empty()) return;
+  python_.Attach(*interpreter);
+  store_.header().python_version = AddText(python_.version());
+  if (!python_.readable()) store_.SetFlag(capture::kUnknownPython);
+}
+
+PythonStack StackTable::InternPython() {
+  const uint64_t fingerprint = python_.readable() ? python_.Fingerprint() : 0;
+  if (fingerprint == 0) return {};
+  uint32_t value = Recall(fingerprint);
+  if (value == 0) value = AddPython(fingerprint);
+  return {value & ((1 << kIdBits) - 1), static_cast<uint8_t>(value >> kIdBits)};
+}
+
+uint32_t StackTable::AddPython(uint64_t fingerprint) {
+  const Lock lock(mutex_);
+  auto frames = python_.Read(frames_);
+  if (frames.size() > capture::kMaxFrames) {
+    store_.SetFlag(capture::kCutStacks);
+    frames = frames.first(capture::kMaxFrames);
+  }
+  StackId id = 0;
+  uint8_t inside = 0;
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+    const auto file = python_.File(*frame, file_);
+    const auto function = python_.Function(*frame, name_);
+    inside |= InsideOf(file, function);
+    Node node = {.parent = id, .file = AddText(file), .function = AddText(function)};
+    node.qualified_name = AddText(python_.QualifiedName(*frame, name_));
+    // By line, not by instruction: one call's instruction changes as CPython specialises it.
+    node.line = python_.Line(*frame);
+    id = AddNode(node);
+  }
+  return Remember(fingerprint, id, inside);
+}
+
+NativeStackId StackTable::InternNative(std::span<void* const> addresses) {
+  if (addresses.empty()) return {};
+  Hash hash;
+  hash.Add(UnloadEpoch());
+  for (const void* address : addresses) hash.Add(address);
+  uint32_t value = Recall(hash.value());
+  if (value == 0) value = AddNative(hash.value(), addresses);
+  return {value & ((1 << kIdBits) - 1), static_cast<capture::Client>(value >> kIdBits)};
+}
+
+Node StackTable::NodeOf(const Module& module) {
+  static_assert(sizeof(file_) >= PATH_MAX);
+  const char* path = module.path()[0] ? module.path() : "/proc/self/exe";
+  if (path != module.path() || path[0] != '/') path = realpath(path, file_) ? file_ : path;
+  Text<130> build_id;
+  for (const unsigned char byte : module.BuildId()) build_id.Add("%02x", byte);
+  return {.flags = capture::kNative | (module.Holds(python_.code()) ? capture::kInterpreter : 0U),
+          .file = AddText(path),
+          .function = AddText(build_id.view())};
+}
+
+uint32_t StackTable::AddNative(uint64_t fingerprint, std::span<void* const> addresses) {
+  if (addresses.size() > capture::kMaxFrames) {
+    store_.SetFlag(capture::kCutStacks);
+    addresses = addresses.first(capture::kMaxFrames);
+  }
+  DetectPython();
+  StackId id = 0;
+  // Our lock is never held across a call to the loader. A module on this thread's stack can't be
+  // unloaded, so it may be read afterwards.
+  std::optional<Module> module;
+  Node node{};
+  for (auto address = addresses.rbegin(); address != addresses.rend(); ++address) {
+    const bool same_module = module && module->Holds(*address);
+    if (!same_module) module = ModuleAt(*address);
+    if (module && module->IsOurs()) continue;
+    const Lock lock(mutex_);
+    if (!same_module) node = module ? NodeOf(*module) : Node{.flags = capture::kNative};
+    node.parent = id;
+    node.address = reinterpret_cast<uintptr_t>(*address) - (module ? module->bias() : 0);
+    id = AddNode(node);
+  }
+  return Remember(fingerprint, id, static_cast<uint8_t>(ClientOf(addresses)));
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "interpose/base/hash_map.h"
+#include "interpose/base/mutex.h"
+#include "interpose/capture/table_writer.h"
+#include "interpose/loader/module.h"
+#include "interpose/stacks/python.h"
+
+namespace gpuwatch {
+
+struct PythonStack {
+  capture::StackId id = 0;
+  uint8_t inside = 0;  // Inside bits
+};
+
+struct NativeStackId {
+  capture::StackId id = 0;
+  capture::Client client = capture::Client::kProgram;
+};
+
+// The capture's strings and stacks, each stored once. A stack seen before costs no lock.
+class StackTable {
+ public:
+  explicit StackTable(capture::Store& store);
+
+  capture::TextId Intern(std::string_view text);
+  // Empty where the process has no Python that we can read.
+  PythonStack InternPython();
+  NativeStackId InternNative(std::span<void* const> addresses);
+
+  void DetectPython();
+  [[nodiscard]] bool reads_python() const { return python_.readable(); }
+
+ private:
+  // An entry packs a stack's id, four bits about it, and the top of its fingerprint.
+  static constexpr size_t kCacheSize = 1 << 15;
+  static constexpr int kIdBits = 24;
+  static constexpr int kValueBits = kIdBits + 4;
+  [[nodiscard]] uint32_t Recall(uint64_t fingerprint) const;
+  uint32_t Remember(uint64_t fingerprint, capture::StackId id, uint8_t note);
+
+  uint32_t AddPython(uint64_t fingerprint);
+  uint32_t AddNative(uint64_t fingerprint, std::span<void* const> addresses);
+  capture::Node NodeOf(const Module& module) REQUIRES(mutex_);
+  capture::TextId AddText(std::string_view text) REQUIRES(mutex_);
+  capture::StackId AddNode(const capture::Node& node) REQUIRES(mutex_);
+
+  capture::Store& store_;
+  Python python_;
+  Mutex mutex_;
+  capture::TableWriter<char> text_ GUARDED_BY(mutex_);
+  capture::TableWriter<capture::Node> nodes_ GUARDED_BY(mutex_);
+  HashMap<capture::TextId> text_ids_ GUARDED_BY(mutex_);
+  HashMap<capture::StackId> node_ids_ GUARDED_BY(mutex_);
+  PythonFrame frames_[capture::kMaxFrames + 1] GUARDED_BY(mutex_);
+  char file_[4096] GUARDED_BY(mutex_);
+  char name_[1024] GUARDED_BY(mutex_);
+  std::atomic<uint64_t> cache_[kCacheSize];
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,61 @@
+#include "interpose/stacks/unwinder.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdint>
+
+#include "interpose/base/processor.h"
+#include "interpose/capture/layout.h"
+#include "interpose/loader/next.h"
+
+namespace gpuwatch {
+namespace {
+
+constinit std::atomic<bool> tried = false;
+constinit std::atomic<int (*)(void**, int)> backtrace = nullptr;
+constinit std::atomic<void (*)(void*, uintptr_t, uintptr_t)> flush_cache = nullptr;
+constinit std::atomic<void**> address_space = nullptr;
+constinit std::atomic<uint64_t> flushed_epoch = 0;
+
+}  // namespace
+
+bool LoadUnwinder() {
+  if (!tried) {
+    if (void* library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)) {
+      const auto find = [&]<typename T>(std::atomic<T>& target, const char* name) {
+        target = reinterpret_cast<T>(NextDlsym(library, name));
+      };
+      find(flush_cache, GPUWATCH_UNWIND_FLUSH_CACHE);
+      find(address_space, GPUWATCH_UNWIND_ADDRESS_SPACE);
+      if (flush_cache && address_space) find(backtrace, "unw_backtrace");
+    }
+    dlerror();
+    tried = true;
+  }
+  return backtrace != nullptr;
+}
+
+NativeStack::NativeStack(const void* caller, bool unwind) {
+  const auto trace = unwind ? backtrace.load() : nullptr;
+  int count = 0;
+  void** addresses = usual_;
+  if (trace) {
+    if (const uint64_t epoch = UnloadEpoch(); flushed_epoch != epoch) {
+      flushed_epoch = epoch;
+      flush_cache.load()(*address_space, 0, 0);
+    }
+    count = trace(usual_, std::size(usual_));
+    if (count == std::ssize(usual_) && deep_.emplace(capture::kMaxFrames + 1).get()) {
+      addresses = deep_->get();
+      count = trace(addresses, capture::kMaxFrames + 1);
+    }
+  }
+  if (count <= 0) {
+    usual_[0] = const_cast<void*>(caller);
+    count = caller ? 1 : 0;
+  }
+  addresses_ = {addresses, static_cast<size_t>(count)};
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,99 @@
+#include "interpose/tracker/failures.h"
+
+#include "interpose/base/hash.h"
+
+namespace gpuwatch {
+namespace {
+
+using capture::Client;
+using capture::Failure;
+using capture::Outcome;
+
+// A program that fails in a tight loop must not start the reporter on every turn.
+constexpr uint32_t kPromptReports = 5;
+constexpr capture::Millis kQuietMillis = 5000;
+
+uint64_t SiteOf(const Failure& failure) {
+  return Hash()
+      .AddRecord(failure.origin)
+      .Add(IndexOf(failure.ordinal))
+      .Add(static_cast<uint64_t>(failure.request))
+      .value();
+}
+
+}  // namespace
+
+bool Failures::Add(Failure failure) {
+  const Lock lock(mutex_);
+  const bool reached = failure.outcome == Outcome::kReachedProgram;
+  Ledger* ledger = IsGpu(failure.ordinal) ? ledgers_.Find(IndexOf(failure.ordinal)) : nullptr;
+  failure.tick = ledger ? ledger->ticks() : 0;
+
+  // 1 + the record to write. Past the limit, the last two take all that remain.
+  uint32_t* shared = reached ? nullptr : retried_.Find(SiteOf(failure));
+  uint64_t number = shared ? *shared : table_.size() + 1;
+  if (number > capture::kMaxFailures - 2) {
+    store_.SetFlag(capture::kCutFailures);
+    number = capture::kMaxFailures - (reached ? 0 : 1);
+  } else if (!reached && !shared && (shared = retried_.Insert(SiteOf(failure)))) {
+    *shared = number;
+  }
+  while (table_.size() < number) {
+    if (!table_.Append({.outcome = Outcome::kRecovered})) return false;
+  }
+  Failure& record = table_[number - 1];
+  retrying_ += (failure.outcome == Outcome::kRetrying) - (record.outcome == Outcome::kRetrying);
+  failure.count = record.count + 1;
+  record = failure;
+
+  if (reached) {
+    const bool first = store_.header().states[capture::kFirstOom].failure == 0;
+    Freeze(first ? capture::kFirstOom : capture::kLatestOom, number);
+    return WorthReporting(SiteOf(failure), failure.time);
+  }
+  // PyTorch tells us itself when it gives up.
+  const bool will_tell = failure.client == Client::kPyTorch && ledger && ledger->has_tensors();
+  if (failure.outcome == Outcome::kRetrying && !will_tell) Freeze(capture::kUnrecovered, number);
+  return false;
+}
+
+void Failures::Freeze(capture::StateKind state, uint64_t number) {
+  uint64_t& failure = store_.header().states[state].failure;
+  capture::Publish(failure, uint64_t{0});
+  ledgers_.ForEach([&](Ledger& ledger) { ledger.Freeze(state); });
+  if (store_.ok()) capture::Publish(failure, number);
+}
+
+bool Failures::WorthReporting(uint64_t site, capture::Millis now) {
+  uint32_t* reports = reported_.Insert(site);
+  const bool flood = !reports || ++*reports > kPromptReports || table_.size() > 100;
+  if (flood && now - last_report_ < kQuietMillis) return false;
+  last_report_ = now;
+  return true;
+}
+
+void Failures::Resolve(Ordinal ordinal, Client client) {
+  const Lock lock(mutex_);
+  for (uint64_t i = 0; i < table_.size(); ++i) {
+    Failure& failure = table_[i];
+    if (failure.outcome == Outcome::kRetrying && failure.client == client &&
+        (failure.ordinal == ordinal || failure.request == capture::Request::kPinned)) {
+      failure.outcome = Outcome::kRecovered;
+      --retrying_;
+    }
+  }
+}
+
+bool Failures::DriverRefusedPyTorch(Ordinal ordinal) {
+  const Lock lock(mutex_);
+  for (uint64_t i = 0; i < table_.size(); ++i) {
+    const Failure& failure = table_[i];
+    if (failure.outcome == Outcome::kRetrying && failure.client == Client::kPyTorch &&
+        failure.ordinal == ordinal) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "interpose/base/hash_map.h"
+#include "interpose/capture/table_writer.h"
+#include "interpose/tracker/ledgers.h"
+
+namespace gpuwatch {
+
+// Counts failed requests, follows the retried ones to their end, and freezes the state for those
+// that may be reported.
+class Failures {
+ public:
+  Failures(capture::Store& store, Ledgers& ledgers)
+      : store_(store), ledgers_(ledgers), table_(store, store.header().failures) {}
+
+  // True if it should be reported now.
+  [[nodiscard]] bool Add(capture::Failure failure);
+
+  // The client is no longer retrying on this GPU: it succeeded, or has failed in a newer way.
+  void Settle(Ordinal ordinal, capture::Client client) {
+    if (retrying_.load(std::memory_order_relaxed) > 0) Resolve(ordinal, client);
+  }
+
+  // Whether the driver has refused PyTorch on this GPU since its last success there.
+  [[nodiscard]] bool DriverRefusedPyTorch(Ordinal ordinal);
+
+ private:
+  void Resolve(Ordinal ordinal, capture::Client client);
+  void Freeze(capture::StateKind state, uint64_t number) REQUIRES(mutex_);
+  bool WorthReporting(uint64_t site, capture::Millis now) REQUIRES(mutex_);
+
+  capture::Store& store_;
+  Ledgers& ledgers_;
+  std::atomic<int> retrying_ = 0;
+  Mutex mutex_;
+  capture::TableWriter<capture::Failure> table_ GUARDED_BY(mutex_);
+  HashMap<uint32_t> retried_ GUARDED_BY(mutex_);   // by site: 1 + its index
+  HashMap<uint32_t> reported_ GUARDED_BY(mutex_);  // by site: how often
+  capture::Millis last_report_ GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+
+#include "interpose/base/hash_map.h"
+#include "interpose/base/mutex.h"
+#include "interpose/capture/table_writer.h"
+
+namespace gpuwatch {
+
+// What makes two allocations belong to one site.
+struct SiteKey {
+  capture::Origin origin;
+  capture::TextId api;
+  capture::Layer layer;
+  capture::Client client;
+  uint16_t padding;
+  Ordinal ordinal;
+  uint32_t more_padding;
+};
+
+// The tables of one capture::Ledger.
+struct LedgerTables {
+  LedgerTables(capture::Store& store, capture::Ledger& ledger)
+      : totals(ledger.totals),
+        sites(store, ledger.sites),
+        histories(store, ledger.histories),
+        blocks(store, ledger.blocks),
+        recent(store, ledger.recent) {}
+
+  capture::LedgerTotals& totals;
+  capture::TableWriter<capture::Site> sites;
+  capture::TableWriter<capture::History> histories;
+  capture::TableWriter<capture::Block> blocks;
+  capture::TableWriter<capture::Change> recent;
+};
+
+// One GPU's live allocations and per-site totals. Each GPU has its own lock.
+class Ledger {
+ public:
+  Ledger(capture::Store& store, int index, capture::Ledger& ledger)
+      : store_(store), index_(index), live_(store, ledger) {}
+
+  // A block that is still listed at this address was freed unseen, and is replaced.
+  void Allocate(const SiteKey& key, uint64_t address, Bytes bytes, uint32_t context,
+                capture::Millis now);
+  void FreeTensor(uint64_t address);
+
+  // A driver's free can fail, so it is recorded afterwards. By then another thread may have been
+  // given the same address: the tick, taken beforehand, tells the two blocks apart. 0 if unknown.
+  [[nodiscard]] uint64_t TickOf(uint64_t address);
+  void Free(uint64_t address, uint64_t tick);
+  void FreeContext(uint32_t context);
+
+  [[nodiscard]] uint64_t ticks();
+  [[nodiscard]] bool has_tensors();
+  void Freeze(capture::StateKind state);
+
+ private:
+  uint32_t SiteIndex(const SiteKey& key) REQUIRES(mutex_);
+  void Insert(uint64_t key, const capture::Block& block) REQUIRES(mutex_);
+  void Remove(uint64_t key, uint64_t tick) REQUIRES(mutex_);
+  void Release(uint32_t slot) REQUIRES(mutex_);
+  void ReleaseUnlisted(const capture::Block& block) REQUIRES(mutex_);
+  void Account(uint32_t site, uint64_t address, Bytes bytes, capture::Millis now) REQUIRES(mutex_);
+  void ExtendHistory(capture::Site& site, const capture::Sample& sample) REQUIRES(mutex_);
+
+  capture::Store& store_;
+  const int index_;
+  Mutex mutex_;
+  LedgerTables live_ GUARDED_BY(mutex_);
+  LedgerTables* frozen_[capture::kStates] GUARDED_BY(mutex_) = {};
+  HashMap<uint32_t> site_indices_ GUARDED_BY(mutex_);
+  HashMap<uint32_t> slots_ GUARDED_BY(mutex_);
+  HashMap<capture::Block> unlisted_ GUARDED_BY(mutex_);
+  // 1 + the first unused slot, each of which keeps the next in its address.
+  uint64_t unused_ GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,151 @@
+#include "interpose/tracker/memory.h"
+
+#include "interpose/base/clock.h"
+#include "interpose/stacks/clients.h"
+#include "interpose/stacks/unwinder.h"
+#include "interpose/tracker/devices.h"
+#include "interpose/tracker/driver.h"
+
+namespace gpuwatch {
+namespace {
+
+using capture::Client;
+using capture::Failure;
+using capture::Layer;
+using capture::Outcome;
+
+Failure Describe(const Call& call, Recorder& recorder, const FailedRequest& request) {
+  const auto [origin, client] = recorder.Attribute(call);
+  return {.origin = origin,
+          .api = recorder.stacks.Intern(call.api()),
+          .ordinal = request.ordinal,
+          .request = request.request,
+          .client = client,
+          .driver_refused = true,
+          // A size that wrapped round below zero is still "too much".
+          .requested = request.bytes < 0 ? INT64_MAX : request.bytes,
+          .driver_free = -1,
+          .time = Now()};
+}
+
+void Submit(Recorder& recorder, Failure failure) {
+  failure.outcome =
+      Retries(failure.client, failure.request) ? Outcome::kRetrying : Outcome::kReachedProgram;
+  if (failure.ordinal == driver::CurrentGpu()) {
+    failure.driver_free = driver::FreeBytes().value_or(-1);
+  }
+  recorder.used_a_gpu = true;
+  if (recorder.failures.Add(failure)) recorder.Notify(Reporter::Event::kOom);
+}
+
+}  // namespace
+
+Ledger* LedgerFor(Recorder& recorder, Layer layer, Ordinal ordinal) {
+  if (layer == Layer::kManaged || layer == Layer::kPinned) {
+    return recorder.ledgers.Open(capture::kHostLedger);
+  }
+  return IsGpu(ordinal) ? recorder.ledgers.Open(IndexOf(ordinal)) : nullptr;
+}
+
+void RecordAllocation(const Call& call, Recorder& recorder, const Allocation& allocation) {
+  if (call.runtime_call()) call.runtime_call()->driver_allocated = true;
+  Ledger* ledger = LedgerFor(recorder, allocation.layer, allocation.ordinal);
+  if (!ledger || allocation.address == 0 || allocation.bytes <= 0) return;
+  const auto [origin, client] = recorder.Attribute(call);
+  ledger->Allocate({.origin = origin,
+                    .api = recorder.stacks.Intern(call.api()),
+                    .layer = allocation.layer,
+                    .client = client,
+                    .ordinal = allocation.ordinal},
+                   allocation.address, allocation.bytes, allocation.context, Now());
+  // With expandable segments, PyTorch's request may succeed in part and then fail.
+  if (client != Client::kPyTorch || !ledger->has_tensors()) {
+    recorder.failures.Settle(allocation.ordinal, client);
+  }
+  if (IsGpu(allocation.ordinal)) RecordUse(call, recorder, allocation.ordinal);
+}
+
+void RecordInCurrentContext(const Call& call, Recorder& recorder, Layer layer, uint64_t address,
+                            Bytes bytes) {
+  const Ordinal ordinal = driver::CurrentGpu();
+  uint32_t context = 0;
+  if (IsGpu(ordinal)) {
+    context = recorder.contexts.IdOf(driver::CurrentContext(), ordinal);
+    if (context == Contexts::PrimaryId(ordinal) && !recorder.contexts.has_primary(ordinal)) {
+      FollowPrimaryContext(call, recorder, ordinal);
+    }
+  }
+  RecordAllocation(call, recorder, {layer, ordinal, address, bytes, context});
+}
+
+PendingFree::PendingFree(uint64_t address) : address_(address) {
+  Recorder* recorder = Recorder::IfStarted();
+  if (!recorder || address == 0) return;
+  const auto look_in = [&](Ledger& ledger) {
+    if (!ledger_ && (tick_ = ledger.TickOf(address)) != 0) ledger_ = &ledger;
+  };
+  // The current GPU's first, so that threads on different GPUs seldom take the same lock.
+  const Ordinal current = driver::CurrentGpu();
+  if (Ledger* likely = IsGpu(current) ? recorder->ledgers.Find(IndexOf(current)) : nullptr) {
+    look_in(*likely);
+  }
+  if (!ledger_) recorder->ledgers.ForEach(look_in);
+}
+
+void RecordFailure(const Call& call, Recorder& recorder, const FailedRequest& request) {
+  if (call.runtime_call()) {
+    call.runtime_call()->driver_failure = request;
+  } else {
+    Submit(recorder, Describe(call, recorder, request));
+  }
+}
+
+void RecordRecoveredFailure(const Call& call, Recorder& recorder, const FailedRequest& request) {
+  Failure failure = Describe(call, recorder, request);
+  failure.outcome = Outcome::kRecovered;
+  (void)recorder.failures.Add(failure);
+}
+
+void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes bytes) {
+  Recorder* recorder = Recorder::Start(call);
+  Ledger* ledger = recorder ? LedgerFor(*recorder, Layer::kTensor, ordinal) : nullptr;
+  if (!ledger) return;
+  const capture::Millis now = Now();
+  SiteKey key = {
+      .origin = recorder->callers.OriginOf(recorder->stacks.InternPython(), now, address),
+      .layer = Layer::kTensor,
+      .client = Client::kPyTorch,
+      .ordinal = ordinal};
+  if (recorder->native_tensors || (key.origin.python == 0 && key.origin.caller == 0)) {
+    const NativeStack stack(call.caller(), /*unwind=*/true);
+    key.origin.native = recorder->stacks.InternNative(stack.addresses()).id;
+  }
+  ledger->Allocate(key, address, bytes, 0, now);
+  recorder->failures.Settle(ordinal, Client::kPyTorch);
+  recorder->failures.Settle(ordinal, Client::kConvolution);
+  RecordUse(call, *recorder, ordinal);
+}
+
+void RecordTensorFree(Ordinal ordinal, uint64_t address) {
+  Recorder* recorder = Recorder::IfStarted();
+  Ledger* ledger = recorder && IsGpu(ordinal) ? recorder->ledgers.Find(IndexOf(ordinal)) : nullptr;
+  if (!ledger) return;
+  ledger->FreeTensor(address);
+  recorder->callers.OnTensorFreed(address);
+}
+
+void RecordTensorFailure(const Call& call, Ordinal ordinal, Bytes bytes) {
+  Recorder* recorder = Recorder::Start(call);
+  if (!recorder) return;
+  Admit(call, *recorder, ordinal);
+  Failure failure = Describe(call, *recorder, {capture::Request::kTensor, ordinal, bytes});
+  const bool probe = IsWorkspaceProbe(NativeStack(call.caller(), /*unwind=*/true).addresses());
+  failure.client = probe ? Client::kConvolution : Client::kPyTorch;
+  failure.driver_refused = recorder->failures.DriverRefusedPyTorch(ordinal);
+  // This failure now stands for the driver's refusals and for any probe before it.
+  recorder->failures.Settle(ordinal, Client::kPyTorch);
+  recorder->failures.Settle(ordinal, Client::kConvolution);
+  Submit(*recorder, failure);
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,23 @@
+// Where this process's files go.
+#pragma once
+
+#include "interpose/base/text.h"
+
+namespace gpuwatch {
+
+// The name that the processes of one launch share.
+Text<128> RunName();
+
+struct Output {
+  Path folder;
+  bool copy_out = false;  // the folder that was asked for is not safe to map
+  int error = 0;          // why `folder` can't be used
+};
+// Makes the folder.
+Output CaptureFolder();
+
+// Under a check, leaves proof that this process was watched, or that its recording failed.
+void MarkWatched();
+void MarkFailed();
+
+}  // namespace gpuwatch

@@ -1,0 +1,64 @@
+#include "interpose/tracker/reporter.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "interpose/base/say.h"
+#include "interpose/loader/module.h"
+#include "interpose/tracker/spawn.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr int kPatienceMillis = 2000;
+constexpr const char* kEventNames[] = {"gpus", "story", "oom", "stop", "exit"};
+
+constinit char library[PATH_MAX] = {};
+
+// Beside the library, as built, or in ../bin, as installed.
+Path Program() {
+  LocateReporter();
+  Path program;
+  for (const char* place : {"gpuwatch", "../bin/gpuwatch"}) {
+    program.Clear();
+    const int folder_size = BaseName(library).data() - library;
+    program.Add("%.*s%s", folder_size, library, place);
+    struct stat status;
+    if (stat(program.c_str(), &status) == 0 && S_ISREG(status.st_mode)) break;
+  }
+  return program;
+}
+
+}  // namespace
+
+void LocateReporter() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] {
+    const auto us = FirstModule([](const Module& module) { return module.IsOurs(); });
+    if (!us || !realpath(us->path(), library)) library[0] = '\0';
+  });
+}
+
+void Reporter::Notify(Event event, const Path& capture) {
+  const bool prints = event != Event::kGpus && event != Event::kStory;
+  if (broken_ && (!prints || complained_) && event != Event::kExit) return;
+  const Path program = Program();
+  const char* const arguments[] = {program.c_str(), "notify", kEventNames[static_cast<int>(event)],
+                                   capture.c_str(), nullptr};
+  const Spawned result = SpawnAndWait(arguments, kPatienceMillis);
+  broken_ = result != Spawned::kSucceeded;
+  if (!broken_ || !prints || complained_.exchange(true)) return;
+  const char* what = event == Event::kOom    ? "GPU memory ran out, but "
+                     : event == Event::kStop ? "stopped at a GPU that was ruled out, but "
+                                             : "";
+  const char* why = result == Spawned::kNotStarted ? "is not installed with the library"
+                    : result == Spawned::kTimedOut ? "took too long"
+                                                   : "failed";
+  Say("%sthe gpuwatch program %s. The capture is %s", what, why, capture.c_str());
+}
+
+}  // namespace gpuwatch

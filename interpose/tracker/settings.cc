@@ -1,0 +1,66 @@
+#include "interpose/tracker/settings.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "interpose/capture/places.h"
+
+namespace gpuwatch {
+namespace {
+
+constinit Settings settings;
+
+const char* Variable(const char* name) {
+  const char* value = getenv(name);
+  return value ? value : "";
+}
+
+bool Switch(const char* name) {
+  const auto on = capture::ParseSwitch(Variable(name));
+  if (!on && settings.complaint.empty()) {
+    settings.complaint.Add("%s=%.40s is neither true nor false, so it is ignored", name,
+                           Variable(name));
+  }
+  return on.value_or(false);
+}
+
+void Read() {
+  std::string_view out = Variable(capture::kOutVariable);
+  if (out.starts_with("~/")) {
+    // Quotes, notebooks and job scripts leave this to us.
+    settings.out.Add("%s", Variable("HOME"));
+    out.remove_prefix(1);
+  } else if (char folder[sizeof(Path)];
+             !out.empty() && out[0] != '/' && getcwd(folder, sizeof(folder))) {
+    settings.out.Add("%s/", folder);
+  }
+  settings.out.Add("%s", out.data());
+  settings.run.Add("%s", BaseName(Variable(capture::kRunVariable)).data());
+  settings.simulation.Add("%s", Variable(capture::kSimulatedVariable));
+  settings.expected_gpus.Add("%s", Variable(capture::kExpectVariable));
+  settings.no_gpu = Switch(capture::kNoGpuVariable);
+  settings.stop = Switch(capture::kStopVariable);
+  settings.native = Switch(capture::kNativeVariable);
+  ReadLaunchVariables();
+}
+
+}  // namespace
+
+const Settings& GetSettings() {
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, Read);
+  return settings;
+}
+
+void ReadLaunchVariables() {
+  const auto read = [](auto& setting, const char* name) {
+    setting.reset();
+    if (const char* value = getenv(name)) setting.emplace().Add("%s", value);
+  };
+  read(settings.visible_devices, capture::kVisibleDevices);
+  read(settings.device_order, capture::kDeviceOrder);
+}
+
+}  // namespace gpuwatch

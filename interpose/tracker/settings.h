@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "interpose/base/text.h"
+
+namespace gpuwatch {
+
+// The environment as it was when the process started, before the program could change it.
+struct Settings {
+  Path out;  // absolute
+  Text<128> run;
+  Path simulation;
+  Text<4096> expected_gpus;
+  std::optional<Text<4096>> visible_devices;
+  std::optional<Text<4096>> device_order;
+  Text<256> complaint;  // about a value that means nothing
+  bool no_gpu = false;
+  bool stop = false;
+  bool native = false;
+
+  [[nodiscard]] bool checks() const { return no_gpu || !expected_gpus.empty(); }
+};
+
+const Settings& GetSettings();
+// A forked child is launched with the GPU variables that its parent had at the fork.
+void ReadLaunchVariables();
+
+}  // namespace gpuwatch

@@ -1,0 +1,104 @@
+#include "interpose/tracker/spawn.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <string_view>
+
+#include "interpose/base/mutex.h"
+#include "interpose/base/pages.h"
+#include "interpose/base/say.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr size_t kStackSize = 64 << 10;
+constexpr int kExecFailed = 127;
+constexpr long kCloseRange = 436;  // older headers don't name it
+
+struct Job {
+  const char* const* arguments;
+  const char* const* environment;
+  char* program_stack;
+  int patience_millis;
+  bool has_stderr;
+};
+
+int Exec(void* argument) {
+  const Job& job = *static_cast<Job*>(argument);
+  syscall(SYS_execve, job.arguments[0], job.arguments, job.environment);
+  return kExecFailed;
+}
+
+void KeepOnlyStderr(bool has_stderr) {
+  if (syscall(kCloseRange, 3, ~0U, 0) != 0) {
+    for (long fd = std::min(sysconf(_SC_OPEN_MAX), 65536L); fd >= 3; --fd) close(fd);
+  }
+  if (!has_stderr) close(STDERR_FILENO);
+  close(STDIN_FILENO);
+  close(STDOUT_FILENO);
+  int null = 0;
+  while ((null = open("/dev/null", O_RDWR)) >= 0 && null <= STDERR_FILENO) {
+  }
+  close(null);
+}
+
+// exec makes any child send SIGCHLD. This go-between never execs, so it can end silently.
+int Supervise(void* argument) {
+  const Job& job = *static_cast<Job*>(argument);
+  KeepOnlyStderr(job.has_stderr);
+  // Past libc, where a sanitizer would take this for the program's own disposition.
+  const unsigned long default_action[4] = {};
+  syscall(SYS_rt_sigaction, SIGCHLD, default_action, nullptr, sizeof(default_action[0]));
+  const pid_t pid = clone(Exec, job.program_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, argument);
+  if (pid < 0) return static_cast<int>(Spawned::kFailed);
+  sigset_t child;
+  sigemptyset(&child);
+  sigaddset(&child, SIGCHLD);
+  const timespec patience = {job.patience_millis / 1000, job.patience_millis % 1000 * 1'000'000L};
+  sigtimedwait(&child, nullptr, &patience);
+  int status = 0;
+  if (waitpid(pid, &status, WNOHANG) != pid) {
+    // Not waited for: a process stuck in the driver outlives even this.
+    kill(pid, SIGKILL);
+    return static_cast<int>(Spawned::kTimedOut);
+  }
+  const bool not_started = WIFEXITED(status) && WEXITSTATUS(status) == kExecFailed;
+  return static_cast<int>(status == 0   ? Spawned::kSucceeded
+                          : not_started ? Spawned::kNotStarted
+                                        : Spawned::kFailed);
+}
+
+}  // namespace
+
+Spawned SpawnAndWait(const char* const arguments[], int patience_millis) {
+  const NoCancel no_cancel;
+  char** const variables = environ;
+  size_t count = 0;
+  while (variables && variables[count]) ++count;
+  const Scratch<const char*> environment(count + 1);
+  const Scratch<char> stacks(2 * kStackSize);
+  if (!environment.get() || !stacks.get()) return Spawned::kFailed;
+  std::copy_if(variables, variables + count, environment.get(), [](const char* entry) {
+    return entry && !std::string_view(entry).starts_with("LD_PRELOAD=");
+  });
+  Job job = {arguments, environment.get(), stacks.get() + kStackSize, patience_millis, HasStderr()};
+
+  // The children share our memory, so none of the program's handlers may run in them.
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const pid_t pid = clone(Supervise, stacks.get() + 2 * kStackSize, CLONE_VM | CLONE_VFORK, &job);
+  int status = 0;
+  const bool ended = pid > 0 && waitpid(pid, &status, __WCLONE) == pid && WIFEXITED(status);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  return ended ? static_cast<Spawned>(WEXITSTATUS(status)) : Spawned::kFailed;
+}
+
+}  // namespace gpuwatch
