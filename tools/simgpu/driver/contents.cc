@@ -13,6 +13,9 @@
 namespace gpuwatch::simgpu {
 namespace {
 
+// Overwriting part of a piece copies the rest of it.
+constexpr size_t kMaxPieceBytes = 64 << 10;
+
 struct Piece {
   CUdeviceptr end() const { return start + size; }
 
@@ -85,7 +88,11 @@ void WriteContents(CUdeviceptr to, const void* from, size_t size) {
   auto& contents = PerProcess<Contents>();
   const std::lock_guard lock(contents.mutex);
   contents.Erase(to, to + size);
-  if (contents.HasRoom(size)) contents.Add({to, size, 0, {static_cast<const char*>(from), size}});
+  if (!contents.HasRoom(size)) return;
+  for (size_t done = 0; done < size; done += kMaxPieceBytes) {
+    const size_t step = std::min(kMaxPieceBytes, size - done);
+    contents.Add({to + done, step, 0, {static_cast<const char*>(from) + done, step}});
+  }
 }
 
 void FillContents(CUdeviceptr to, char byte, size_t size) {

@@ -55,6 +55,15 @@ CUresult CheckPool(CUmemoryPool pool) {
   return pool == nullptr ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
+// Host and managed pools are not simulated.
+CUresult CheckOnDevice(const char* call, const CUmemLocation* location, CUmemAllocationType type) {
+  if (location == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (location->type != CU_MEM_LOCATION_TYPE_DEVICE || type != CU_MEM_ALLOCATION_TYPE_PINNED) {
+    return Refuse(call, CUDA_ERROR_NOT_SUPPORTED);
+  }
+  return CheckDevice(location->id);
+}
+
 }  // namespace
 
 CUresult TakeFromPool(CUmemoryPool pool, uint64_t bytes) {
@@ -116,14 +125,26 @@ CUresult cuDeviceSetMemPool(CUdevice device, CUmemoryPool pool) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetDefaultMemPool(CUmemoryPool* pool, CUmemLocation* location,
+                                CUmemAllocationType type) {
+  RETURN_IF_ERROR(CheckOnDevice(__func__, location, type));
+  return cuDeviceGetDefaultMemPool(pool, location->id);
+}
+
+CUresult cuMemGetMemPool(CUmemoryPool* pool, CUmemLocation* location, CUmemAllocationType type) {
+  RETURN_IF_ERROR(CheckOnDevice(__func__, location, type));
+  return cuDeviceGetMemPool(pool, location->id);
+}
+
+CUresult cuMemSetMemPool(CUmemLocation* location, CUmemAllocationType type, CUmemoryPool pool) {
+  RETURN_IF_ERROR(CheckOnDevice(__func__, location, type));
+  return cuDeviceSetMemPool(location->id, pool);
+}
+
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
   if (pool == nullptr || properties == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
-      properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED) {
-    return Refuse("cuMemPoolCreate", CUDA_ERROR_NOT_SUPPORTED);
-  }
+  RETURN_IF_ERROR(CheckOnDevice(__func__, &properties->location, properties->allocType));
   const CUdevice device = properties->location.id;
-  RETURN_IF_ERROR(CheckDevice(device));
   auto& pools = PerDevice<Pools>(device);
   const std::lock_guard lock(pools.mutex);
   return Output(pool, pools.Add(device));

@@ -1,0 +1,106 @@
+"""How the libraries are built, loaded and reached."""
+
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from simgpu_support import BUILD, LIBRARIES, PROGRAMS, simulate
+
+pytestmark = pytest.mark.simulated_only
+
+NAMES = [
+    "libcuda.so.1",
+    "libnvidia-ml.so.1",
+    "libcudart.so.13",
+    "libcublas.so.13",
+    "libcublasLt.so.13",
+    "libcudnn.so.9",
+    "libnccl.so.2",
+]
+TOOLKIT = Path(sysconfig.get_path("purelib")) / "nvidia" / "cu13"
+
+
+def output(*command):
+    return subprocess.check_output(command, text=True)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_library_needs_only_glibc_and_binds_to_itself(name):
+    dynamic = output("readelf", "--dynamic", LIBRARIES / name)
+    needed = set(re.findall(r"\(NEEDED\).*\[(\w+)", dynamic))
+    assert needed <= {"libc", "libdl", "libpthread", "ld"}
+    assert "SYMBOLIC" in dynamic
+    symbols = output("nm", "--dynamic", "--format=posix", LIBRARIES / name)
+    assert not re.findall(r"^_Z\S+|^(?:cu|nccl|nvml)\S+ U", symbols, re.MULTILINE)
+
+
+def test_a_program_without_cuda_loads_no_driver_and_no_state():
+    result = simulate("1GiB", "cat", "/proc/self/maps")
+    loaded = set(re.findall(r"simgpu[-/](?:\d+-)?(\S+)", result.stdout))
+    assert (loaded, result.stderr) == (set(NAMES[2:]), "")
+
+
+def test_the_runtime_reaches_the_driver_only_through_the_resolver():
+    program = """if True:
+        import ctypes as c, sys
+        runtime, found = c.CDLL(None), c.c_void_p()
+        failed = runtime.cudaMalloc(c.byref(found), 1)
+        failed |= runtime.cudaGetDriverEntryPointByVersion(
+            b"cuMemCreate", c.byref(found), 12030, c.c_uint64(0), None)
+        sys.exit(failed)"""
+    spy = f"LD_LIBRARY_PATH={BUILD}/tests/simgpu"
+    command = ["env", spy, sys.executable, "-c", program]
+    result = simulate("1GiB", *command, SPIED_DRIVER=str(LIBRARIES / "libcuda.so.1"))
+    assert result.returncode == 0, result.stderr
+    requests = result.stdout.split()
+    assert (requests[0], requests[-1]) == ("@0/0", "cuMemCreate@12030/0")
+    assert set(requests) >= {
+        "cuInit@2000/0",
+        "cuGetProcAddress@11030/0",
+        "cuGetProcAddress@12000/0",
+        "cuDevicePrimaryCtxRelease@7000/0",
+        "cuMemAlloc@3020/0",
+        "cuMemAllocAsync@11020/0",
+        "cuMemAllocAsync@11020/2",
+    }
+
+
+def test_a_lost_state_file_means_no_device():
+    program = "import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))"
+    result = simulate("1GiB", "env", "GPUWATCH_SIMULATED=/dev/null", sys.executable, "-c", program)
+    assert result.stdout == "100\n"
+    assert re.fullmatch(r"gpuwatch: no simulated GPU: GPUWATCH_SIMULATED: .*\n", result.stderr)
+
+
+@pytest.fixture(scope="module")
+def link_kernel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nvcc")
+    nvcc = shutil.which("nvcc", path=TOOLKIT / "bin")
+    assert nvcc, "the test environment has no nvcc"
+    output(nvcc, "-c", PROGRAMS / "kernel.cu", "-o", folder / "kernel.o")
+
+    def link(runtime):
+        program = folder / runtime.replace(".", "_")
+        libraries = [TOOLKIT / "lib" / runtime, "-ldl", "-lpthread", "-lrt"]
+        output("c++", folder / "kernel.o", *libraries, "-o", program)
+        return program
+
+    return link
+
+
+def test_a_program_linked_to_nvidias_shared_runtime_runs(link_kernel):
+    result = simulate("1GiB", link_kernel("libcudart.so.13"))
+    assert (result.stdout.split(), result.stderr) == (["cudaSuccess", "cudaSuccess", "0"], "")
+
+
+def test_a_program_with_nvidias_static_runtime_fails_cleanly(link_kernel):
+    program = link_kernel("libcudart_static.a")
+    result = simulate("1GiB", program)
+    assert result.returncode == 1
+    assert result.stderr == "gpuwatch: the simulated GPU does not support cuGetExportTable\n"
+    # Only cuInit can know that there is no device.
+    assert simulate("1GiB", program, CUDA_VISIBLE_DEVICES="").stdout == "cudaErrorNoDevice\n"
