@@ -15,7 +15,7 @@ def two_gpus():
         "torch_cases.py",
         """device_count accounts values host_memory save_and_load pinned memory_fraction profiler
         memory_history jiterator train_convolutions convolution_workspace benchmarked_convolutions
-        recurrent attention graph trainer decoding""",
+        recurrent grid_sampling attention graph trainer decoding""",
     )
 
 
@@ -83,6 +83,10 @@ def test_convolution_does_without_a_workspace_that_does_not_fit(two_gpus):
 def test_recurrent_networks(two_gpus):
     assert two_gpus["recurrent"] == [[5, 3, 8], [5, 3, 32]]
     assert "contiguous chunk" not in two_gpus.stderr
+
+
+def test_grid_sampling(two_gpus):
+    assert two_gpus["grid_sampling"] == [1, 3, 8, 8]
 
 
 def test_fused_attention(two_gpus):

@@ -38,7 +38,9 @@ std::string PreloadList(const std::string& folder) {
   // LD_PRELOAD splits at spaces too. Bare names work there, as long as LD_LIBRARY_PATH is kept.
   const std::string prefix = folder.find(' ') == std::string::npos ? folder + "/" : "";
   std::string list;
-  for (const char* name : kPreloadedLibraries) list = Joined(list, prefix + name);
+  for (const char* name : kPreloadedLibraries) {
+    list.append(list.empty() ? "" : ":").append(prefix).append(name);
+  }
   return list;
 }
 

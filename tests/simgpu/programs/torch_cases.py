@@ -150,6 +150,13 @@ def recurrent():
     return shapes
 
 
+def grid_sampling():
+    images = torch.ones(1, 3, 8, 8, device="cuda", requires_grad=True)
+    grid = torch.zeros(1, 4, 4, 2, device="cuda")
+    nn.functional.grid_sample(images, grid, align_corners=True).sum().backward()
+    return list(images.grad.shape)
+
+
 def attention():
     backends = nn.attention.SDPBackend
     shapes = []

@@ -17,6 +17,9 @@ enum CudnnStatus : int {
   kCudnnExecutionFailed = 5000,
 };
 
+// For settings that have no bearing on memory.
+struct EmptyDescriptor {};
+
 struct TensorDescriptor {
   static constexpr int kMaxRank = 8;
 

@@ -114,5 +114,16 @@ SIMGPU_CUDNN_COMPUTE(cudnnBatchNormalizationBackwardEx)
 SIMGPU_CUDNN_COMPUTE(cudnnBatchNormalizationForwardInference)
 SIMGPU_CUDNN_COMPUTE(cudnnBatchNormalizationForwardTrainingEx)
 
+SIMGPU_CUDNN_DESCRIPTOR(SpatialTransformer, EmptyDescriptor)
+
+CudnnStatus cudnnSetSpatialTransformerNdDescriptor(EmptyDescriptor* transformer) {
+  return Output(transformer, EmptyDescriptor{});
+}
+
+SIMGPU_CUDNN_COMPUTE(cudnnSpatialTfGridGeneratorBackward)
+SIMGPU_CUDNN_COMPUTE(cudnnSpatialTfGridGeneratorForward)
+SIMGPU_CUDNN_COMPUTE(cudnnSpatialTfSamplerBackward)
+SIMGPU_CUDNN_COMPUTE(cudnnSpatialTfSamplerForward)
+
 }  // extern "C"
 }  // namespace gpuwatch::simgpu

@@ -10,8 +10,6 @@ enum DataType : int { kFloat = 0, kDouble = 1 };
 constexpr int kTrainingMode = 1;
 constexpr size_t kDropoutStateBytes = 512 << 10;
 
-struct Dropout {};
-
 struct Sequences {
   size_t tokens;
 };
@@ -76,7 +74,7 @@ void Describe(const Network& network, char* layer_start, Slice slice, TensorDesc
 
 extern "C" {
 
-SIMGPU_CUDNN_DESCRIPTOR(Dropout, Dropout)
+SIMGPU_CUDNN_DESCRIPTOR(Dropout, EmptyDescriptor)
 SIMGPU_CUDNN_DESCRIPTOR(RNN, Network)
 SIMGPU_CUDNN_DESCRIPTOR(RNNData, Sequences)
 
@@ -84,8 +82,12 @@ CudnnStatus cudnnDropoutGetStatesSize(Handle*, size_t* bytes) {
   return Output(bytes, kDropoutStateBytes);
 }
 
-CudnnStatus cudnnSetDropoutDescriptor(Dropout* dropout) { return Output(dropout, Dropout{}); }
-CudnnStatus cudnnRestoreDropoutDescriptor(Dropout* dropout) { return Output(dropout, Dropout{}); }
+CudnnStatus cudnnSetDropoutDescriptor(EmptyDescriptor* dropout) {
+  return Output(dropout, EmptyDescriptor{});
+}
+CudnnStatus cudnnRestoreDropoutDescriptor(EmptyDescriptor* dropout) {
+  return Output(dropout, EmptyDescriptor{});
+}
 
 CudnnStatus cudnnSetRNNDescriptor_v8(Network* network, int /*algorithm*/, Cell cell, int /*biases*/,
                                      int bidirectional, int /*input_mode*/, DataType type,
