@@ -14,15 +14,41 @@ namespace {
 
 constexpr size_t kLargestShared = kMiB;
 
+// Freed ranges of addresses, kept for reuse: mmap and munmap take a lock that all threads share.
+class SpareRanges {
+ public:
+  CUresult Take(size_t size, CUdeviceptr& address) {
+    const std::lock_guard lock(mutex_);
+    const auto spare = by_size_.extract(size);
+    if (spare.empty()) return ReserveAddresses(size, kGranule, address);
+    address = spare.mapped();
+    return CUDA_SUCCESS;
+  }
+
+  void Give(CUdeviceptr address, size_t size) {
+    const std::lock_guard lock(mutex_);
+    by_size_.emplace(size, address);
+    if (by_size_.size() <= kMaxRanges) return;
+    const auto largest = by_size_.extract(std::prev(by_size_.end()));
+    ReleaseAddresses(largest.mapped(), largest.key());
+  }
+
+ private:
+  static constexpr size_t kMaxRanges = 32;
+
+  std::mutex mutex_;
+  std::multimap<size_t, CUdeviceptr> by_size_;
+};
+
 CUresult TakeGranules(CUdevice device, size_t size, CUdeviceptr& address) {
   RETURN_IF_ERROR(ChargeDevice(device, size));
-  const CUresult result = ReserveAddresses(size, kGranule, address);
+  const CUresult result = PerDevice<SpareRanges>(device).Take(size, address);
   if (result != CUDA_SUCCESS) RefundDevice(device, size);
   return result;
 }
 
 void GiveGranules(CUdevice device, CUdeviceptr address, size_t size) {
-  ReleaseAddresses(address, size);
+  PerDevice<SpareRanges>(device).Give(address, size);
   RefundDevice(device, size);
 }
 
