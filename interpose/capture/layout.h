@@ -81,7 +81,16 @@ struct Origin {
 enum class Layer : uint8_t { kTensor, kDevice, kManaged, kPinned };
 
 // The library that made a call, where that changes what the call means.
-enum class Client : uint8_t { kProgram, kPyTorch, kConvolution, kCuPy, kXla, kNumba, kNccl };
+enum class Client : uint8_t {
+  kProgram,
+  kPyTorch,
+  kConvolution,
+  kCuPy,
+  kXla,
+  kNumba,
+  kNccl,
+  kLast = kNccl
+};
 
 // A run of consecutive allocations.
 struct Sample {

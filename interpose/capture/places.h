@@ -25,6 +25,7 @@ inline constexpr char kDeviceOrder[] = "CUDA_DEVICE_ORDER";
 // Markers are empty files named RUN.HOST-PID-START, with one of these endings.
 inline constexpr char kWatchedSuffix[] = ".watched";
 inline constexpr char kFailedSuffix[] = ".failed";
+inline constexpr char kCpuOnlySuffix[] = ".cpu-only-pytorch";
 // Beside a capture, for a moment: a bit for each ordinal that GPUWATCH_EXPECT_GPU allows, in hex.
 inline constexpr char kExpectedSuffix[] = ".expected";
 

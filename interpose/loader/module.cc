@@ -138,6 +138,16 @@ class Module::Dynamic {
   const ElfW(Verneed) * needed_ = nullptr;
 };
 
+Module::Range Module::Extent() const {
+  Range range;
+  for (const auto& header : std::span(headers_, header_count_)) {
+    if (header.p_type != PT_LOAD) continue;
+    if (range.size == 0) range.start = bias_ + header.p_vaddr;
+    range.size = bias_ + header.p_vaddr + header.p_memsz - range.start;
+  }
+  return range;
+}
+
 bool Module::Holds(const void* address) const {
   const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - bias_;
   for (const auto& header : std::span(headers_, header_count_)) {

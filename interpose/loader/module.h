@@ -12,6 +12,11 @@ namespace gpuwatch {
 
 class Module {
  public:
+  struct Range {
+    uintptr_t start = 0;
+    size_t size = 0;
+  };
+
   Module() = default;
   explicit Module(const dl_phdr_info& info)
       : path_(info.dlpi_name),
@@ -22,6 +27,8 @@ class Module {
   // Empty for the main program.
   [[nodiscard]] const char* path() const { return path_ ? path_ : ""; }
   [[nodiscard]] uintptr_t bias() const { return bias_; }
+  // From its first segment to the end of its last. The loader maps nothing else in between.
+  [[nodiscard]] Range Extent() const;
   [[nodiscard]] bool Holds(const void* address) const;
   [[nodiscard]] bool IsOurs() const;
   [[nodiscard]] std::string_view BuildId() const;

@@ -84,6 +84,7 @@ void Python::Attach(const Module& interpreter) {
   const auto find = [&]<typename T>(T& target, const char* name) {
     return (target = reinterpret_cast<T>(interpreter.Find(name))) != nullptr;
   };
+  code_ = interpreter.Extent();
   const char* (*get_version)() = nullptr;
   find(get_version, "Py_GetVersion");
   find(thread_state_, "PyGILState_GetThisThreadState");

@@ -25,8 +25,10 @@ class Python {
   [[nodiscard]] bool readable() const { return layout_.load(std::memory_order_acquire); }
   // Empty if there is no interpreter.
   [[nodiscard]] std::string_view version() const { return version_.view(); }
-  // Some address in the interpreter's module.
-  [[nodiscard]] const void* code() const { return reinterpret_cast<const void*>(thread_state_); }
+  // Whether the address is in the interpreter's own code.
+  [[nodiscard]] bool Holds(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) - code_.start < code_.size;
+  }
 
   // The rest need readable(). This one is the hot path; 0 means that there are no frames.
   [[nodiscard]] uint64_t Fingerprint() const;
@@ -49,6 +51,7 @@ class Python {
   int (*is_finalizing_)() = nullptr;
   int (*is_initialized_)() = nullptr;
   const void* code_type_ = nullptr;
+  Module::Range code_;
   Text<32> version_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
@@ -73,7 +74,7 @@ uint32_t StackTable::Remember(uint64_t fingerprint, StackId id, uint8_t note) {
 }
 
 void StackTable::DetectPython() {
-  if (python_.readable()) return;
+  if (store_.header().python_version != 0) return;
   const auto interpreter = Python::FindInterpreter();
   const Lock lock(mutex_);
   if (!interpreter || !python_.version().empty()) return;
@@ -112,7 +113,11 @@ uint32_t StackTable::AddPython(uint64_t fingerprint) {
   return Remember(fingerprint, id, inside);
 }
 
-NativeStackId StackTable::InternNative(std::span<void* const> addresses) {
+NativeStackId StackTable::InternNative(std::span<void* const> addresses, bool under_python) {
+  if (under_python) {
+    const auto end = std::ranges::find_if(addresses, [&](void* at) { return python_.Holds(at); });
+    addresses = addresses.first(end - addresses.begin());
+  }
   if (addresses.empty()) return {};
   Hash hash;
   hash.Add(UnloadEpoch());
@@ -128,9 +133,7 @@ Node StackTable::NodeOf(const Module& module) {
   if (path != module.path() || path[0] != '/') path = realpath(path, file_) ? file_ : path;
   Text<130> build_id;
   for (const unsigned char byte : module.BuildId()) build_id.Add("%02x", byte);
-  return {.flags = capture::kNative | (module.Holds(python_.code()) ? capture::kInterpreter : 0U),
-          .file = AddText(path),
-          .function = AddText(build_id.view())};
+  return {.flags = capture::kNative, .file = AddText(path), .function = AddText(build_id.view())};
 }
 
 uint32_t StackTable::AddNative(uint64_t fingerprint, std::span<void* const> addresses) {
@@ -138,7 +141,6 @@ uint32_t StackTable::AddNative(uint64_t fingerprint, std::span<void* const> addr
     store_.SetFlag(capture::kCutStacks);
     addresses = addresses.first(capture::kMaxFrames);
   }
-  DetectPython();
   StackId id = 0;
   // Our lock is never held across a call to the loader. A module on this thread's stack can't be
   // unloaded, so it may be read afterwards.
@@ -150,6 +152,7 @@ uint32_t StackTable::AddNative(uint64_t fingerprint, std::span<void* const> addr
     if (module && module->IsOurs()) continue;
     const Lock lock(mutex_);
     if (!same_module) node = module ? NodeOf(*module) : Node{.flags = capture::kNative};
+    if (python_.Holds(*address)) node.flags |= capture::kInterpreter;
     node.parent = id;
     node.address = reinterpret_cast<uintptr_t>(*address) - (module ? module->bias() : 0);
     id = AddNode(node);

@@ -31,10 +31,11 @@ class StackTable {
   capture::TextId Intern(std::string_view text);
   // Empty where the process has no Python that we can read.
   PythonStack InternPython();
-  NativeStackId InternNative(std::span<void* const> addresses);
+  // Under Python frames, the interpreter's own say nothing more, and vary as it specialises a call.
+  NativeStackId InternNative(std::span<void* const> addresses, bool under_python);
 
+  // An interpreter can be loaded at any time, so this looks again until it finds one.
   void DetectPython();
-  [[nodiscard]] bool reads_python() const { return python_.readable(); }
 
  private:
   // An entry packs a stack's id, four bits about it, and the top of its fingerprint.

@@ -56,6 +56,11 @@ void AtExit(int status, void* /*argument*/) {
   if (NextDefinition("cuInit", nullptr) || NextDefinition("cudaMalloc", nullptr)) LoadUnwinder();
 }
 
+[[gnu::destructor]] void AtUnload() {
+  const Call call("exit", nullptr);
+  MarkIfCpuOnly();
+}
+
 }  // namespace
 
 void WatchForks() {

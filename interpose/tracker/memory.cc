@@ -118,7 +118,7 @@ void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes byt
       .ordinal = ordinal};
   if (recorder->native_tensors || (key.origin.python == 0 && key.origin.caller == 0)) {
     const NativeStack stack(call.caller(), /*unwind=*/true);
-    key.origin.native = recorder->stacks.InternNative(stack.addresses()).id;
+    key.origin.native = recorder->stacks.InternNative(stack.addresses(), key.origin.python != 0).id;
   }
   ledger->Allocate(key, address, bytes, 0, now);
   recorder->failures.Settle(ordinal, Client::kPyTorch);

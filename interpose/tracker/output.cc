@@ -10,6 +10,7 @@
 #include "interpose/base/mutex.h"
 #include "interpose/base/pages.h"
 #include "interpose/capture/places.h"
+#include "interpose/loader/module.h"
 #include "interpose/tracker/settings.h"
 
 namespace gpuwatch {
@@ -77,5 +78,15 @@ Output CaptureFolder() {
 
 void MarkWatched() { Mark(capture::kWatchedSuffix); }
 void MarkFailed() { Mark(capture::kFailedSuffix); }
+
+void MarkIfCpuOnly() {
+  const auto loaded = [](std::string_view name) {
+    return AnyModule(
+        [&](const Module& module) { return BaseName(module.path()).starts_with(name); });
+  };
+  if (GetSettings().checks() && loaded("libtorch_cpu.so") && !loaded("libc10_cuda.so")) {
+    Mark(capture::kCpuOnlySuffix);
+  }
+}
 
 }  // namespace gpuwatch

@@ -19,5 +19,7 @@ Output CaptureFolder();
 // Under a check, leaves proof that this process was watched, or that its recording failed.
 void MarkWatched();
 void MarkFailed();
+// The same for a PyTorch that was built without CUDA, and so would pass any check.
+void MarkIfCpuOnly();
 
 }  // namespace gpuwatch

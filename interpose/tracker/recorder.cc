@@ -45,6 +45,7 @@ Recorder* Create() REQUIRES(start_mutex) {
 void DescribeProcess(Recorder& recorder) {
   const Settings& settings = GetSettings();
   capture::Header& header = recorder.store.header();
+  recorder.stacks.DetectPython();
   header.pid = getpid();
   header.parent_pid = getppid();
   header.start_ticks = capture::StatusOf(header.pid).value_or(capture::ProcessStatus{}).start_ticks;
@@ -121,8 +122,9 @@ void Recorder::AbandonInChild() {
 Recorder::Attribution Recorder::Attribute(const Call& call) {
   // Before CUDA starts, loading the unwinder would cost a process that may never need it.
   const NativeStack stack(call.caller(), /*unwind=*/started_ != nullptr);
-  const NativeStackId native = stacks.InternNative(stack.addresses());
+  stacks.DetectPython();
   const PythonStack python = stacks.InternPython();
+  const NativeStackId native = stacks.InternNative(stack.addresses(), python.id != 0);
   Attribution attribution = {callers.OriginOf(python, Now()), native.client};
   attribution.origin.native = native.id;
   if (python.inside & kInNumbaRetry) attribution.client = capture::Client::kNumba;
