@@ -33,7 +33,8 @@ say = @printf '  %-5s %s\n' $(1) $@; mkdir -p $(@D)
 # Each part adds to these, and sets PART_FLAGS on its own objects.
 PRODUCTS :=
 TEST_PRODUCTS :=
-include $(wildcard interpose/build.mk tools/simgpu/build.mk tools/cli/build.mk tests/*/build.mk)
+include interpose/build.mk tools/simgpu/build.mk tools/cli/build.mk tools/demo/build.mk
+include $(wildcard tests/*/build.mk)
 
 .PHONY: all clean
 all: $(PRODUCTS)
@@ -41,6 +42,43 @@ all: $(PRODUCTS)
 $(OBJ)/%.o: %.cc
 	$(call say,CXX)
 	@$(CXX) $(BASE_FLAGS) $(CXXFLAGS) $(PART_FLAGS) -MMD -MP -c $< -o $@
+
+.PHONY: demo run-demo test test-build test-gpu run-tests lint install
+demo:
+	@scripts/setup build $(CACHE) $(TOOLKIT)
+	@$(MAKE) run-demo
+run-demo: all $(DEMO)
+	@tools/demo/run $(BUILD)
+
+test:
+	@scripts/setup test $(CACHE)
+	@scripts/setup build $(CACHE) $(TOOLKIT)
+	@$(MAKE) test-build WERROR=-Werror
+	$(BUILD)/tests/unit --gtest_brief=1
+	$(PYTHON) -m pytest -n $(shell nproc) $(PYTEST_FLAGS)
+test-build: all $(DEMO) $(TEST_PRODUCTS)
+
+# Builds nothing and installs nothing: the machine with the GPU may have no way to.
+test-gpu:
+	@tests/hardware/run $(BUILD) $(firstword $(wildcard $(PYTHON)) python3) $(PYTEST_FLAGS)
+
+SOURCES = $(shell find interpose report tools tests -type f \( -name '*.cc' -o -name '*.c' -o -name '*.cu' -o -name '*.h' \))
+lint:
+	@scripts/setup lint
+	@scripts/setup test $(CACHE)
+	@scripts/setup build $(CACHE) $(TOOLKIT)
+	@clang-format --dry-run --Werror $(SOURCES)
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+	@$(PYTHON) scripts/tidy.py $(CACHE)/tidy $(filter %.cc %.c,$(SOURCES)) -- $(filter-out -std=%,$(BASE_FLAGS)) \
+	  -Werror -Wthread-safety -DGPUWATCH_VERSION='"$(VERSION)"'
+
+install: all
+	install -D -m 755 $(PROGRAM) '$(DESTDIR)$(PREFIX)/bin/gpuwatch'
+	install -D -m 644 $(LIBRARY) '$(DESTDIR)$(PREFIX)/lib/libgpuwatch.so'
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/gpuwatch-simgpu' $(SIMGPU_LIBRARIES)
+	@[ -n '$(DESTDIR)' ] || scripts/register '$(PREFIX)/lib'
 
 clean:
 	rm -rf $(BUILD)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "report/analysis/steps.h"
+#include "report/model/memory.h"
+
+namespace gpuwatch {
+
+// A site that holds more and more.
+struct Growth {
+  const Site* site = nullptr;
+  // Its blocks are replaced by larger ones. Otherwise they are left behind by step after step.
+  bool replaces = false;
+  Bytes bytes = 0;  // held now, less what this step would have released
+  int64_t count = 0;
+  Bytes size = 0;  // of those `count` blocks, without the old ones that are being copied
+  Bytes largest = 0;
+  Bytes per_step = 0;
+  int64_t since_step = 0;
+};
+
+// Largest first.
+std::vector<Growth> FindGrowth(const Memory& memory, const Steps& steps);
+
+// The sum of several, under the largest's site.
+Growth Sum(const std::vector<Growth>& parts);
+
+}  // namespace gpuwatch

@@ -1,0 +1,79 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "interpose/capture/places.h"
+#include "report/causes/causes.h"
+#include "report/devices/cpu_request.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+// Where the user's own files on the stack ask for the CPU, as a sentence.
+std::string LiteralOn(const Stack& stack) {
+  const Source* searched = nullptr;
+  for (const Frame* frame : stack.frames) {
+    if (frame->code != Code::kUser || frame->native || !frame->source || frame->source == searched)
+      continue;
+    searched = frame->source;
+    if (const auto literal = FindCpuLiteral(*frame->source)) {
+      return absl::StrFormat("%s:%d has %s=True.", frame->short_file, literal->line, literal->name);
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<Finding> GpuUsedWhenDisabled(const Process& process) {
+  const auto use = std::ranges::find_if(process.story, [](const Event& event) {
+    return event.kind == EventKind::kViolation || event.kind == EventKind::kContext ||
+           event.kind == EventKind::kUse;
+  });
+  const Gpu* gpu = use == process.story.end() ? nullptr : process.GpuOf(use->ordinal);
+  if (!gpu) return std::nullopt;
+
+  Finding finding = {.cause = "gpu-used-when-disabled", .stack = use->stack};
+  if (process.Has(capture::kNoGpu)) finding.evidence.emplace_back("The run has --no-gpu.");
+  if (!process.cpu_request.empty()) {
+    finding.evidence.push_back("The command line has " + process.cpu_request + ".");
+  }
+  if (capture::ParseSwitch(process.Variable("ACCELERATE_USE_CPU").value_or("")).value_or(false)) {
+    finding.evidence.emplace_back("ACCELERATE_USE_CPU is on.");
+  }
+  finding.likely = finding.evidence.empty();
+  if (const std::string literal = LiteralOn(*use->stack); !literal.empty()) {
+    finding.evidence.push_back(literal);
+  }
+  if (finding.evidence.empty()) return std::nullopt;
+
+  const bool only_tried =
+      process.fate == Fate::kStopped || (use->kind == EventKind::kContext && use->result != 0);
+  finding.summary = absl::StrFormat(
+      "the program %s %s, though %s.", only_tried ? "tried to use" : "used", Name(*gpu),
+      finding.likely ? "its code seems to ask for the CPU" : "it was told to stay on the CPU");
+  finding.evidence.push_back(
+      absl::StrCat("The line above is its first use of a GPU, through ", use->name, "."));
+  const Framework framework = FrameworkOf(*use->stack);
+  if (use->stack->In("/transformers/training_args.py")) {
+    finding.fixes.push_back({"TrainingArguments(use_cpu=True)",
+                             "on this line too: each TrainingArguments chooses its own device"});
+  } else if (framework == Framework::kLightning) {
+    finding.fixes.push_back({"Trainer(accelerator=\"cpu\")"});
+  } else if (use->stack->In("/torch/serialization.py")) {
+    finding.fixes.push_back({"torch.load(path, map_location=\"cpu\")",
+                             "since a file saved from a GPU is loaded back onto one"});
+  } else if (use->stack->In("/pin_memory.py")) {
+    finding.fixes.push_back({"DataLoader(pin_memory=False)", "since pinned memory needs a GPU"});
+  } else {
+    finding.fixes.push_back(
+        {"make this line follow the request for the CPU",
+         framework == Framework::kNative
+             ? ""
+             : "for example with .to(device), in place of .cuda() or \"cuda\""});
+  }
+  finding.fixes.push_back(
+      {"CUDA_VISIBLE_DEVICES=\"\"", "before the command, which hides every GPU from it"});
+  return finding;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,36 @@
+#include "absl/strings/str_cat.h"
+#include "interpose/capture/places.h"
+#include "report/causes/causes.h"
+#include "report/devices/selection.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+
+std::optional<Finding> VisibleDevicesOverwritten(const Process& process) {
+  const Event* launch = process.First(EventKind::kVariableAtLaunch, capture::kVisibleDevices);
+  const Event* write = nullptr;
+  for (const Event& event : process.story) {
+    if (event.kind == EventKind::kInit) break;
+    if (event.kind == EventKind::kVariableWrite && event.name == capture::kVisibleDevices)
+      write = &event;
+  }
+  if (!launch || !launch->value || !write || write->value == launch->value) return std::nullopt;
+  std::vector<std::string> others;
+  for (const Gpu& gpu : process.gpus) {
+    if (!Shows(launch->value, process, gpu).value_or(true)) others.push_back(Name(gpu));
+  }
+  if (others.empty()) return std::nullopt;
+  return Finding{
+      .cause = "visible-devices-overwritten",
+      .summary =
+          absl::StrCat("the program replaced ", Assignment(capture::kVisibleDevices, launch->value),
+                       ", which it was started with."),
+      .stack = write->stack,
+      .evidence = {absl::StrCat("CUDA started with ",
+                                Assignment(capture::kVisibleDevices, write->value),
+                                ", and so showed it ", List(others), ".")},
+      .fixes = {{"delete this line",
+                 "the GPUs that the program was given are then cuda:0, cuda:1 and so on"}}};
+}
+
+}  // namespace gpuwatch

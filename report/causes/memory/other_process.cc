@@ -1,0 +1,109 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/causes/causes.h"
+#include "report/devices/selection.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr double kLargeShare = 0.2;
+
+std::string Describe(const Tenant& tenant, Sight sight) {
+  const std::string holds = tenant.bytes < 0 ? " is on the card" : " holds " + Size(tenant.bytes);
+  switch (tenant.owner) {
+    case Owner::kSameRun:
+      return absl::StrFormat("Process %d, a part of this same run,%s.", tenant.pid, holds);
+    case Owner::kSameUser:
+      return absl::StrFormat("Your own process %d (%s%s)%s.", tenant.pid, tenant.name,
+                             tenant.suspended ? ", suspended with Ctrl-Z" : "", holds);
+    case Owner::kOtherUser:
+      return absl::StrFormat("Another user's process %d%s.", tenant.pid, holds);
+    case Owner::kUnknown:
+      break;
+  }
+  if (sight == Sight::kPidsHidden)
+    return absl::StrCat("A process that can't be seen from here", holds, ".");
+  return absl::StrFormat("Process %d%s. It can't be seen from here, so whose it is isn't known.",
+                         tenant.pid, holds);
+}
+
+void AdviseFreeGpu(const Oom& oom, Finding& finding) {
+  const Process& process = oom.process;
+  const Breakdown& parts = oom.card.breakdown;
+  const Bytes needed = parts.ours() - parts.cache + oom.failure.requested;
+  const MachineGpu* best = nullptr;
+  for (const MachineGpu& gpu : process.machine) {
+    const bool visible = std::ranges::count(process.gpus, gpu.uuid, &Gpu::uuid) > 0;
+    const bool split = std::ranges::count(process.machine, gpu.uuid, &MachineGpu::parent_uuid) > 0;
+    if (gpu.uuid != oom.card.gpu.uuid && !split && (visible || !IsScheduled(process)) &&
+        gpu.free > std::max(needed, best ? best->free : parts.free + kGiB)) {
+      best = &gpu;
+    }
+  }
+  if (!best) return;
+  const std::string room = absl::StrFormat("nvidia-smi's GPU %d has %s free",
+                                           static_cast<int>(best->index), Size(best->free));
+  if (IsScheduled(process)) {
+    const auto ordinal = std::ranges::find(process.gpus, best->uuid, &Gpu::uuid)->ordinal;
+    finding.fixes.push_back(
+        {absl::StrFormat("use \"cuda:%d\"", static_cast<int>(ordinal)), "since " + room});
+  } else {
+    finding.fixes.push_back(
+        {SelectingCommand(process, *best), "before the command, since " + room});
+  }
+}
+
+}  // namespace
+
+std::optional<Finding> OtherProcess(const Oom& oom) {
+  const Card& card = oom.card;
+  const Breakdown& parts = card.breakdown;
+  if (oom.failure.request == Request::kPinned || !oom.failure.driver_refused) return std::nullopt;
+  // Without figures for each process, what is neither ours nor free is probably others', once the
+  // most that a context could take is allowed for.
+  const bool measured = oom.Share(parts.other_processes) >= kLargeShare;
+  const Bytes unseen =
+      parts.unexplained - (oom.failure.request == Request::kContext ? 0 : 2 * kGiB);
+  const bool blind = card.sight != Sight::kClear || oom.failure.request == Request::kContext;
+  if (!measured && !(blind && card.free_known && oom.Share(unseen) >= kLargeShare))
+    return std::nullopt;
+
+  const Bytes held = measured ? parts.other_processes : unseen;
+  // An empty card wouldn't have had room either.
+  const bool hopeless = parts.ours() - parts.cache + oom.failure.requested > card.gpu.total;
+  Finding finding = {
+      .cause = "other-process",
+      .summary = absl::StrFormat("other processes hold %s%s of the card's %s.",
+                                 card.sight == Sight::kClear && measured ? "" : "at least ",
+                                 Size(held), Size(card.gpu.total)),
+      .stack = oom.failure.stack,
+      .likely = !measured,
+      .weight = oom.Share(held) * (hopeless ? 0.25 : 1)};
+  for (const Tenant& tenant : card.others) {
+    if (finding.evidence.size() < 4) finding.evidence.push_back(Describe(tenant, card.sight));
+    if (tenant.owner == Owner::kSameUser && 4 * tenant.bytes >= held) {
+      // A suspended process handles the signal only once it runs again.
+      finding.fixes.push_back(
+          {absl::StrFormat(
+               "kill %d%s", tenant.pid,
+               tenant.suspended ? absl::StrFormat(" && kill -CONT %d", tenant.pid) : ""),
+           absl::StrFormat("if you no longer need that %s; its unsaved work is lost",
+                           tenant.name)});
+    }
+  }
+  if (!measured) {
+    finding.evidence.push_back(absl::StrCat(
+        Size(parts.unexplained), " is neither free nor allocated by this process. NVML ",
+        card.sight == Sight::kNoNvml ? "isn't available to" : "doesn't", " say whose it is."));
+  }
+  finding.evidence.push_back(parts.ours() == 0 ? "This process holds nothing there."
+                                               : "This process holds " + Size(parts.ours()) + ".");
+  AdviseFreeGpu(oom, finding);
+  finding.fixes.push_back({"wait until the card is free", "nvidia-smi shows what is using it"});
+  if (oom.failure.request == Request::kContext)
+    finding.wont_help = "a smaller batch or model, torch.cuda.empty_cache()";
+  return finding;
+}
+
+}  // namespace gpuwatch

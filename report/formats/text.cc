@@ -1,0 +1,122 @@
+#include "report/formats/text.h"
+
+#include "absl/strings/str_cat.h"
+#include "report/formats/text_parts.h"
+#include "report/model/caveats.h"
+#include "report/model/headline.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+std::string Prefix(const Run& run, const Process& process) {
+  return run.processes.size() > 1 || process.rank ? "gpuwatch: " + Name(process) + ": "
+                                                  : "gpuwatch: ";
+}
+
+std::string Simulated(const Process& process) { return process.simulation ? " (simulated)" : ""; }
+
+std::string ReportCommand(const Run& run) {
+  return run.is_latest ? "gpuwatch report" : "gpuwatch report " + ShellWord(run.path.string());
+}
+
+const Finding* CauseOf(const Run& run) {
+  return !run.findings.empty() && run.findings[0].explains_oom ? &run.findings[0] : nullptr;
+}
+
+const char* Label(const Finding& finding, bool first) {
+  if (finding.explains_oom && first) return finding.likely ? "Likely cause: " : "Cause: ";
+  if (finding.explains_oom) return finding.likely ? "Perhaps also: " : "Also: ";
+  return finding.likely ? "Likely: " : "Warning: ";
+}
+
+void WriteNoCause(const Process& process, Page& page) {
+  page.Add("Cause: ", Page::kBold)
+      .Line("none that gpuwatch knows fits. The request that failed was at");
+  WritePlace(*process.oom->stack, /*with_library=*/true, page);
+}
+
+void WriteHeadline(const Run& run, const Process& process, Page& page) {
+  page.Line(Prefix(run, process) + OomHeadline(process) + Simulated(process), Page::kAlarm);
+}
+
+}  // namespace
+
+void WriteReport(const Run& run, Page& page) {
+  const Process& lead = Lead(run);
+  if (lead.oom) {
+    WriteHeadline(run, lead, page);
+    const Finding* cause = CauseOf(run);
+    if (!cause) {
+      WriteNoCause(lead, page.Gap());
+    } else if (cause->stack->user != lead.oom->stack->user) {
+      page.Line("  at " + Place(*lead.oom->stack));
+    }
+  } else {
+    WriteExitLine(run, lead, page);
+  }
+  for (const Finding& finding : run.findings) {
+    WriteFinding(run, finding, Label(finding, &finding == run.findings.data()), page.Gap());
+  }
+  const View& view = *lead.shown;
+  if (view.moment != Moment::kOom && !view.cards.empty()) page.Gap().Line(MomentOf(lead));
+  for (const Card& card : view.cards) WriteCard(card, page);
+  for (const Memory& memory : view.ledgers) {
+    // A data loader's few pinned buffers are nothing to do with a full GPU.
+    const bool trifle = memory.ordinal == Ordinal::kNone && memory.other < 64 * kMiB;
+    if (!trifle) WriteHolders(memory, view, page);
+  }
+  WriteStory(lead, page);
+  page.Gap();
+  for (const std::string& caveat : CaveatsOf(lead)) page.Wrap(caveat, 0);
+  for (const std::string& why : run.damaged) page.Line("Skipped " + why);
+  page.Line("More: " + ReportCommand(run) + " --format json", Page::kFaint);
+}
+
+void WriteVerdict(const Run& run, Page& page) {
+  const Process& lead = Lead(run);
+  WriteHeadline(run, lead, page);
+  if (const Finding* cause = CauseOf(run)) {
+    page.Add(Label(*cause, /*first=*/true), Page::kBold).Line(cause->summary);
+    WritePlace(*cause->stack, /*with_library=*/false, page);
+    WriteFixes(*cause, 1, page);
+  } else {
+    WriteNoCause(lead, page);
+  }
+  page.Line("The whole report is above. To see it again: " + ReportCommand(run), Page::kFaint);
+}
+
+void WriteRepeat(const Run& run, Page& page) {
+  const Process& lead = Lead(run);
+  const Finding* cause = CauseOf(run);
+  page.Line(absl::StrCat(Prefix(run, lead), "out of memory at ", Place(*lead.oom->stack), ", ",
+                         cause ? "for the cause above (" + cause->cause + ")" : "as above",
+                         Simulated(lead)));
+}
+
+void WriteWarning(const Run& run, const Finding& finding, Page& page) {
+  const Process& process = *finding.processes.front();
+  const std::string prefix = run.processes.size() > 1 ? "gpuwatch: " : Prefix(run, process);
+  WriteFinding(run, finding, prefix + (finding.likely ? "likely: " : ""), page);
+  if (process.simulation) page.Line("This ran on a simulated GPU.", Page::kFaint);
+}
+
+void WriteExitLine(const Run& run, const Process& process, Page& page) {
+  std::string line = Prefix(run, process) + UsageHeadline(process);
+  if (const auto ooms = static_cast<int64_t>(process.OomCount()); ooms > 0) {
+    const bool recovered = process.fate == Fate::kExited && process.exit_status == 0;
+    absl::StrAppend(&line, recovered ? "; recovered from " : "; went on after ",
+                    Count(ooms, "out-of-memory error"));
+  }
+  if (process.Has(capture::kUnknownPython))
+    absl::StrAppend(&line, "; Python ", process.python_version,
+                    " is unknown, so frames are native only");
+  if (process.simulation && process.simulation->zero_reads > 0) {
+    line += "; simulated, and read zeros for results, so sizes may differ on hardware";
+  } else if (process.simulation) {
+    line += "; simulated";
+  }
+  page.Line(line);
+}
+
+}  // namespace gpuwatch

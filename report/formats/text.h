@@ -1,0 +1,21 @@
+// The report as people read it.
+#pragma once
+
+#include "report/formats/page.h"
+#include "report/model/run.h"
+
+namespace gpuwatch {
+
+// The verdict, the findings, the cards, the holders and the device story.
+void WriteReport(const Run& run, Page& page);
+
+// The headline, the cause and the first fix, for below a traceback.
+void WriteVerdict(const Run& run, Page& page);
+// One line, for an OOM whose cause has been reported before.
+void WriteRepeat(const Run& run, Page& page);
+// A finding that needs no OOM.
+void WriteWarning(const Run& run, const Finding& finding, Page& page);
+// One line: which GPUs a process used, and how much of them.
+void WriteExitLine(const Run& run, const Process& process, Page& page);
+
+}  // namespace gpuwatch

@@ -1,0 +1,57 @@
+#include "absl/strings/str_cat.h"
+#include "report/formats/text_parts.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr int kFixIndent = 12;
+
+std::string Padded(std::string label) { return label.append(kFixIndent - label.size(), ' '); }
+
+// "ranks 1-7: ", where the run has several processes.
+std::string Who(const Run& run, const Finding& finding) {
+  if (run.processes.size() < 2 || finding.processes.empty()) return "";
+  if (finding.processes.size() == 1) return Name(*finding.processes[0]) + ": ";
+  std::vector<int> ranks;
+  for (const Process* process : finding.processes) {
+    if (!process->rank) return Count(std::ssize(finding.processes), "process", "processes") + ": ";
+    ranks.push_back(*process->rank);
+  }
+  return "ranks " + Ranges(ranks) + ": ";
+}
+
+}  // namespace
+
+void WritePlace(const Stack& stack, bool with_library, Page& page) {
+  if (stack.frames.empty()) return;
+  const std::string source = stack.user ? Excerpt(*stack.user) : "";
+  page.Add("  ").Add(Place(stack), Page::kBold).Line(source.empty() ? "" : "  " + source);
+  if (with_library && stack.user && stack.library) {
+    const Frame& library = *stack.library;
+    page.Line(
+        absl::StrCat("  via ", Place(library), library.line > 0 ? ", " + library.function : ""),
+        Page::kFaint);
+  }
+}
+
+void WriteFixes(const Finding& finding, size_t most, Page& page) {
+  for (size_t i = 0; i < std::min(most, finding.fixes.size()); ++i) {
+    page.Add(Padded(i == 0 ? "Try" : "Or"), Page::kBold)
+        .Line(finding.fixes[i].action, Page::kAdvice);
+    if (!finding.fixes[i].detail.empty()) page.Wrap(finding.fixes[i].detail, kFixIndent);
+  }
+}
+
+void WriteFinding(const Run& run, const Finding& finding, std::string_view label, Page& page) {
+  page.Add(label, Page::kBold)
+      .Line(absl::StrCat(Who(run, finding), finding.summary, " [", finding.cause, "]"));
+  WritePlace(*finding.stack, /*with_library=*/true, page);
+  for (const std::string& evidence : finding.evidence) page.Wrap(evidence, 2);
+  page.Gap();
+  WriteFixes(finding, SIZE_MAX, page);
+  if (!finding.wont_help.empty())
+    page.Add(Padded("Won't help"), Page::kBold).Wrap(finding.wont_help, kFixIndent);
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,81 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/analysis/holders.h"
+#include "report/formats/text_parts.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr int kBarWidth = 40;
+constexpr size_t kMostLines = 5;
+constexpr size_t kMostParts = 4;
+
+std::string Things(const Holder& holder) {
+  return Count(holder.live.count, holder.layer == Layer::kTensor ? "tensor" : "block");
+}
+
+}  // namespace
+
+void WriteCard(const Card& card, Page& page) {
+  const Breakdown& parts = card.breakdown;
+  const bool blind = card.sight != Sight::kClear;
+  page.Gap().Line(absl::StrCat(FullName(card.gpu), ", ", Size(card.gpu.total)), Page::kBold);
+  const auto row = [&](const char* label, Bytes bytes, bool always = false) {
+    if (bytes == 0 && !always) return;
+    const Bytes total = std::max<Bytes>(card.gpu.total, 1);
+    const std::string bar((bytes * kBarWidth + total / 2) / total, '#');
+    page.Line(absl::StrFormat("  %-18s %9s%s%s", label, Size(bytes), bar.empty() ? "" : "  ", bar));
+  };
+  row("tensors", parts.tensors);
+  row("PyTorch's cache", parts.cache);
+  row(parts.tensors + parts.cache > 0 ? "other allocations" : "allocations",
+      parts.other_allocations);
+  row("CUDA context", parts.contexts);
+  row("other processes", parts.other_processes);
+  row(card.free_known ? "unexplained" : "free or unseen", parts.unexplained);
+  row("free", parts.free, card.free_known);
+  if (blind) {
+    page.Wrap(
+        card.sight == Sight::kNoNvml
+            ? "NVML gave no figures, so the CUDA context and other processes can't be told apart."
+            : "NVML doesn't say which process is this one, as in a container. Its CUDA context is "
+              "in \"unexplained\", and other processes may hold more than is shown.",
+        2);
+  }
+}
+
+void WriteHolders(const Memory& memory, const View& view, Page& page) {
+  const std::vector<HoldingLine> lines = HoldersOf(memory);
+  if (lines.empty()) return;
+  const Card* card = view.CardOf(memory.ordinal);
+  page.Gap().Line(!card                   ? "Pinned and managed memory"
+                  : view.cards.size() > 1 ? "Largest holders on " + Name(card->gpu)
+                                          : "Largest holders",
+                  Page::kBold);
+  Bytes rest = 0;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const HoldingLine& line = lines[i];
+    if (i >= kMostLines) {
+      rest += line.bytes;
+      continue;
+    }
+    page.Add(absl::StrFormat("  %9s", Size(line.bytes)));
+    if (line.stack->frames.empty()) page.Line("  " + Place(*line.stack));
+    WritePlace(*line.stack, /*with_library=*/false, page);
+    for (size_t j = 0; j < std::min(kMostParts, line.holders.size()); ++j) {
+      const Holder& holder = line.holders[j];
+      if (j > 0 && 100 * holder.live.bytes < line.bytes) break;
+      const std::string size = line.holders.size() > 1 ? Size(holder.live.bytes) + " in " : "";
+      page.Line(absl::StrCat(std::string(15, ' '), size, Things(holder),
+                             holder.label.empty() ? "" : ": ", holder.label),
+                Page::kFaint);
+    }
+  }
+  if (rest > 0) {
+    page.Line(absl::StrFormat("  %9s  %s", Size(rest),
+                              Count(std::ssize(lines) - kMostLines, "other line")));
+  }
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,18 @@
+// The sections of the text report.
+#pragma once
+
+#include "report/formats/page.h"
+#include "report/model/run.h"
+
+namespace gpuwatch {
+
+void WriteFinding(const Run& run, const Finding& finding, std::string_view label, Page& page);
+void WriteFixes(const Finding& finding, size_t most, Page& page);
+// "train.py:27  trainer.train()", and the library line beneath it if `with_library`.
+void WritePlace(const Stack& stack, bool with_library, Page& page);
+
+void WriteCard(const Card& card, Page& page);
+void WriteHolders(const Memory& memory, const View& view, Page& page);
+void WriteStory(const Process& process, Page& page);
+
+}  // namespace gpuwatch

@@ -1,0 +1,47 @@
+#include "report/model/caveats.h"
+
+#include "absl/strings/str_cat.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+
+std::vector<std::string> CaveatsOf(const Process& process) {
+  std::vector<std::string> caveats;
+  const auto add = [&](bool holds, const std::string& caveat) {
+    if (holds) caveats.push_back(caveat);
+  };
+  const auto simulation = process.simulation.value_or(SimulationNotes{});
+  add(process.simulation.has_value(),
+      absl::StrCat("This ran on a simulated GPU, which computes nothing.",
+                   simulation.zero_reads == 0 ? ""
+                                              : " The program read zeros in place of results, so "
+                                                "its sizes may differ on hardware."));
+  add(!simulation.unsupported.empty(),
+      "The simulation couldn't serve " + simulation.unsupported + ".");
+  add(!process.fault.empty(),
+      "The capture is incomplete. Recording stopped early: " + process.fault + ".");
+  add(process.Has(capture::kUnknownPython),
+      "Python " + process.python_version +
+          " is unknown to this gpuwatch, so only native frames are shown.");
+  add(process.Has(capture::kNoUnwinder),
+      "libunwind.so.8 is missing, so native stacks have one frame each.");
+  add(process.Has(capture::kMergedSites),
+      "There were too many sites: the later ones are merged into one with no line.");
+  add(process.Has(capture::kCutStacks), absl::StrCat("Stacks were cut to their innermost ",
+                                                     Count(capture::kMaxFrames, "frame"), "."));
+  add(process.Has(capture::kCutStory),
+      "The device story was too long, and its later repeats are left out.");
+  add(process.Has(capture::kCutFailures),
+      "There were too many failures to list: the later ones are counted together.");
+  for (const Memory& memory : process.shown->ledgers) {
+    const bool segments_only =
+        memory.peak_tensors == 0 &&
+        std::ranges::count(memory.sites, Client::kPyTorch, &Site::client) > 0;
+    add(segments_only && memory.ordinal != Ordinal::kNone,
+        "PyTorch's allocator told of no tensors, so this shows its segments, not tensors.");
+  }
+  caveats.erase(std::unique(caveats.begin(), caveats.end()), caveats.end());
+  return caveats;
+}
+
+}  // namespace gpuwatch

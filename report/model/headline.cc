@@ -1,0 +1,70 @@
+#include "report/model/headline.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "interpose/capture/places.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+
+std::string OomHeadline(const Process& process) {
+  const Failure& oom = *process.oom;
+  if (oom.request == Request::kPinned) {
+    return "ran out of memory that can be pinned on the host: asked for " + Size(oom.requested);
+  }
+  const Card* card = process.at_oom->CardOf(oom.ordinal);
+  std::string gpu = "the GPU";
+  if (card) {
+    const int ordinal = static_cast<int>(oom.ordinal);
+    gpu =
+        card->gpu.smi_index == SmiIndex{ordinal} ? absl::StrCat("GPU ", ordinal) : Name(card->gpu);
+  }
+  const std::string what = oom.request == Request::kContext  ? "couldn't even start CUDA there"
+                           : oom.request == Request::kModule ? oom.api + " failed"
+                           : oom.request == Request::kManaged
+                               ? "asked for " + Size(oom.requested) + " of managed memory"
+                               : "asked for " + Size(oom.requested);
+  const std::string free =
+      card && card->free_known ? " with " + Size(card->breakdown.free) + " free" : "";
+  return absl::StrCat(gpu, " ran out of memory: ", what, free);
+}
+
+std::string UsageHeadline(const Process& process) {
+  std::string line;
+  for (const Gpu& gpu : process.gpus) {
+    if (!gpu.used) continue;
+    const Memory& memory = process.latest->MemoryOf(gpu.ordinal);
+    absl::StrAppendFormat(
+        &line, "%s %s, peak %s of %s%s; ", line.empty() ? "used" : "and", FullName(gpu),
+        Size(memory.peak_footprint), Size(gpu.total),
+        memory.peak_tensors > 0 ? " (tensors " + Size(memory.peak_tensors) + ")" : "");
+  }
+  return (line.empty() ? "used no GPU; " : line) +
+         Assignment(capture::kVisibleDevices, process.Variable(capture::kVisibleDevices));
+}
+
+std::string MomentOf(const Process& process) {
+  switch (process.shown->moment) {
+    case Moment::kOom:
+      return "The figures are those at the last out-of-memory error.";
+    case Moment::kPeak:
+      return "The figures are those at the peak.";
+    case Moment::kEnd:
+      break;
+  }
+  if (process.fate == Fate::kRunning)
+    return "The process is still running. The figures are its latest.";
+  if (process.fate != Fate::kVanished) return "The figures are those at the end.";
+  return "The process was killed, crashed or skipped its exit handlers. The figures are its last.";
+}
+
+const Process& Lead(const Run& run) {
+  if (const Process* failed = run.FirstToFail()) return *failed;
+  return *std::ranges::max_element(run.processes, {}, [](const Process& process) {
+    Bytes peak = 0;
+    for (const Memory& memory : process.latest->ledgers) peak += memory.peak_footprint;
+    return std::pair(peak, process.latest->cards.size());
+  });
+}
+
+}  // namespace gpuwatch

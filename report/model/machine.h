@@ -1,0 +1,61 @@
+// What NVML said of the machine's GPUs at one moment.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "interpose/capture/layout.h"
+
+namespace gpuwatch {
+
+// nvidia-smi's number for a GPU.
+enum class SmiIndex : int {};
+
+enum class Owner { kUnknown, kSameRun, kSameUser, kOtherUser };
+
+struct Tenant {
+  int pid = 0;
+  Bytes bytes = -1;  // -1 where NVML doesn't say
+  Owner owner = Owner::kUnknown;
+  std::string name;  // only for the user's own
+  bool suspended = false;
+};
+
+struct MachineGpu {
+  SmiIndex index{};
+  std::string uuid;
+  std::string parent_uuid;  // for a MIG instance
+  std::string name;
+  Bytes total = 0;
+  Bytes free = 0;
+  std::vector<Tenant> tenants;
+};
+
+// What the watched process held on a GPU when NVML was asked.
+struct Held {
+  Bytes bytes = 0;
+  Bytes rounding = 0;  // what the driver adds to them
+  bool has_context = false;
+};
+
+struct Reading {
+  capture::Millis time = 0;
+  std::vector<MachineGpu> gpus;      // empty without NVML
+  std::map<std::string, Held> held;  // by UUID
+
+  [[nodiscard]] const MachineGpu* Find(const std::string& uuid) const {
+    for (const MachineGpu& gpu : gpus) {
+      if (gpu.uuid == uuid) return &gpu;
+    }
+    return nullptr;
+  }
+};
+
+// What the simulated GPU admits to.
+struct SimulationNotes {
+  uint64_t zero_reads = 0;
+  std::string unsupported;
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "interpose/capture/layout.h"
+#include "report/model/stack.h"
+
+namespace gpuwatch {
+
+using capture::Client;
+using capture::Holding;
+using capture::Layer;
+using capture::Millis;
+using capture::Sample;
+
+inline constexpr Bytes kMiB = Bytes{1} << 20;
+inline constexpr Bytes kGiB = Bytes{1} << 30;
+
+struct Series {
+  std::vector<Sample> samples;
+  uint64_t per_sample = 1;  // allocations in each but the last
+};
+
+struct Site {
+  const Stack* stack = &kNoStack;
+  Layer layer = Layer::kTensor;
+  Client client = Client::kProgram;
+  // It takes the segments that tensors are cut from, so its bytes are counted at other sites.
+  bool backs_tensors = false;
+  std::string api;
+  Ordinal ordinal = Ordinal::kNone;
+  Holding live{};
+  Holding allocated{};
+  Bytes peak_bytes = 0;
+  uint64_t first_tick = 0;
+  uint64_t last_tick = 0;
+  Millis oldest = 0;  // when its oldest live block was made; 0 if that isn't known
+  Series history;
+};
+
+// One GPU's allocations at one moment, or with Ordinal::kNone the pinned and managed ones.
+// Time is counted in ticks: one for each allocation or free.
+struct Memory {
+  Ordinal ordinal = Ordinal::kNone;
+  uint64_t tick = 0;
+  Millis time = 0;
+  std::vector<Site> sites;
+  std::vector<capture::Block> blocks;   // oldest first; not known at a peak
+  std::vector<capture::Change> recent;  // oldest first, ending at `tick`
+  Bytes tensors = 0;
+  Bytes pool = 0;   // the segments that hold the tensors
+  Bytes other = 0;  // allocations outside the pool
+  Bytes peak_tensors = 0;
+  Bytes peak_footprint = 0;
+  Series timelines[capture::kPeakKinds];
+
+  [[nodiscard]] Bytes footprint() const { return std::max(pool, tensors) + other; }
+  [[nodiscard]] Bytes cache() const { return std::max<Bytes>(pool - tensors, 0); }
+};
+
+}  // namespace gpuwatch

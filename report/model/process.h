@@ -1,0 +1,134 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/model/machine.h"
+#include "report/model/memory.h"
+
+namespace gpuwatch {
+
+using capture::EventKind;
+using capture::Request;
+
+// A GPU that the process could see.
+struct Gpu {
+  Ordinal ordinal = Ordinal::kNone;
+  std::optional<SmiIndex> smi_index;
+  std::string uuid;  // "GPU-..." or "MIG-..."
+  std::string parent_uuid;
+  std::string name;
+  Bytes total = 0;
+  bool used = false;  // a context, an allocation, or an attempt at one
+  bool has_context = false;
+  std::optional<Bytes> context_cost;  // measured just after it was made
+};
+
+// Sums to the card.
+struct Breakdown {
+  Bytes tensors = 0;
+  Bytes cache = 0;
+  Bytes other_allocations = 0;
+  Bytes contexts = 0;
+  Bytes other_processes = 0;
+  Bytes unexplained = 0;
+  Bytes free = 0;
+
+  [[nodiscard]] Bytes ours() const { return tensors + cache + other_allocations + contexts; }
+};
+
+// How well this process could be told from the others on a card.
+enum class Sight { kClear, kPidsHidden, kNoNvml };
+
+struct Card {
+  Gpu gpu;
+  Breakdown breakdown;
+  Sight sight = Sight::kClear;
+  bool free_known = true;
+  std::vector<Tenant> others;  // largest first
+};
+
+enum class Moment { kOom, kPeak, kEnd };
+
+// The process and its GPUs at one moment.
+struct View {
+  Moment moment = Moment::kEnd;
+  std::vector<Memory> ledgers;
+  std::vector<Card> cards;
+
+  [[nodiscard]] const Memory& MemoryOf(Ordinal ordinal) const;
+  [[nodiscard]] const Card* CardOf(Ordinal ordinal) const;
+};
+
+struct Failure {
+  const Stack* stack = &kNoStack;
+  std::string api;
+  Ordinal ordinal = Ordinal::kNone;
+  Request request = Request::kTensor;
+  Client client = Client::kProgram;
+  bool reached_program = false;
+  bool driver_refused = true;
+  Bytes requested = 0;
+  std::optional<Bytes> driver_free;
+  uint64_t count = 1;
+  uint64_t tick = 0;
+  Millis time = 0;
+};
+
+struct Event {
+  EventKind kind = EventKind::kInit;
+  Ordinal ordinal = Ordinal::kNone;
+  const Stack* stack = &kNoStack;
+  std::string name;
+  std::optional<std::string> value;
+  std::string thread_name;
+  int thread_id = 0;
+  int result = 0;
+  uint32_t count = 1;
+  Millis time = 0;
+};
+
+// kVanished: it ran no exit handler, so it was killed, crashed, or called _exit.
+enum class Fate { kRunning, kExited, kStopped, kVanished };
+
+struct Process {
+  std::filesystem::path capture;
+  std::string run;
+  std::string host;
+  int pid = 0;
+  int parent_pid = 0;
+  std::optional<int> rank;
+  Fate fate = Fate::kExited;
+  int exit_status = 0;
+  Millis started = 0;
+  uint32_t flags = 0;
+  std::string fault;
+  std::string python_version;
+  std::string expected_gpus;
+  std::string cpu_request;  // the option on its command line that asks for the CPU
+  std::optional<SimulationNotes> simulation;
+  Bytes host_free = 0;  // 0 if unknown
+
+  std::vector<Gpu> gpus;            // by ordinal
+  std::vector<MachineGpu> machine;  // every GPU that NVML lists, at the OOM or else the latest
+  std::vector<Event> story;
+  std::vector<Failure> failures;  // oldest first
+  std::optional<Failure> oom;     // the last that reached the program
+  std::shared_ptr<const View> at_oom;
+  std::shared_ptr<const View> latest = std::make_shared<View>();
+  std::shared_ptr<const View> shown = latest;
+  std::shared_ptr<void> storage;  // of the stacks and frames
+
+  [[nodiscard]] bool Has(capture::HeaderFlag flag) const { return flags & flag; }
+  [[nodiscard]] const Gpu* GpuOf(Ordinal ordinal) const;
+  // The first such event, or null. An empty name matches any.
+  [[nodiscard]] const Event* First(EventKind kind, std::string_view name = {}) const;
+  // A variable's value when CUDA started.
+  [[nodiscard]] std::optional<std::string> Variable(std::string_view name) const;
+  [[nodiscard]] uint64_t OomCount() const;
+};
+
+}  // namespace gpuwatch

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "interpose/capture/layout.h"
+
+namespace gpuwatch {
+
+// Whose code a frame is.
+enum class Code {
+  kUser,
+  kPackage,    // installed, but not a framework: it may be the program itself
+  kFramework,  // PyTorch, transformers and the like
+  kSystem,     // the standard library, generated code, NVIDIA's and the system's libraries
+};
+
+// A file of the user's, as lines.
+using Source = std::vector<std::string>;
+
+struct Frame {
+  std::string file;  // native, without line information: the module
+  int line = 0;      // 0 if unknown
+  std::string function;
+  Code code = Code::kUser;
+  bool native = false;
+  std::string qualified_name;
+  std::string short_file;          // as a person would write it
+  const Source* source = nullptr;  // null if unreadable, or edited since the run
+
+  [[nodiscard]] bool Is(std::string_view file_end, std::string_view name) const {
+    return function == name && file.ends_with(file_end);
+  }
+  [[nodiscard]] bool In(std::string_view path_part) const {
+    return file.find(path_part) != std::string::npos;
+  }
+};
+
+struct Stack {
+  // Innermost first. A worker thread's are followed by those of the thread that it works for.
+  std::vector<const Frame*> frames;
+  const Frame* user = nullptr;
+  const Frame* library = nullptr;  // the library code, inside `user`, that made the call
+  capture::Thread thread = capture::Thread::kOwn;
+  bool inferred = false;  // `user` is only the last line seen before a worker thread's call
+
+  // The innermost frame that passes the test, or null.
+  template <typename Test>
+  [[nodiscard]] const Frame* Find(Test test) const {
+    const auto found =
+        std::ranges::find_if(frames, [&](const Frame* frame) { return test(*frame); });
+    return found == frames.end() ? nullptr : *found;
+  }
+  [[nodiscard]] bool Has(std::string_view file_end, std::string_view function) const {
+    return Find([&](const Frame& frame) { return frame.Is(file_end, function); });
+  }
+  [[nodiscard]] bool In(std::string_view path_part) const {
+    return Find([&](const Frame& frame) { return frame.In(path_part); });
+  }
+};
+
+// For what has no call site.
+inline const Stack kNoStack;
+
+}  // namespace gpuwatch

@@ -1,0 +1,185 @@
+#include "report/reader/ledger_reader.h"
+
+#include <algorithm>
+#include <cstddef>
+
+namespace gpuwatch {
+namespace {
+
+struct RawLedger {
+  capture::Ledger ledger;
+  std::vector<capture::Block> blocks;
+  std::vector<capture::Change> recent;
+  std::vector<capture::Site> sites;
+  std::vector<capture::History> histories;
+};
+
+// A running process doesn't wait for us. A pass during which its clock stood still is exact.
+// Failing that, what was made after the pass began is left out, so no byte is counted twice.
+RawLedger ReadRaw(CaptureFile& file, uint64_t offset) {
+  constexpr uint64_t kTicksAt =
+      offsetof(capture::Ledger, totals) + offsetof(capture::LedgerTotals, ticks);
+  for (int attempts = 5;; --attempts) {
+    RawLedger raw = {file.Read<capture::Ledger>(offset)};
+    raw.blocks = file.Read(raw.ledger.blocks);
+    raw.recent = file.Read(raw.ledger.recent);
+    const auto later = file.Read<capture::Ledger>(offset);
+    raw.sites = file.Read(later.sites);
+    raw.histories = file.Read(later.histories);
+    if (attempts == 0 || file.Read<uint64_t>(offset + kTicksAt) == raw.ledger.totals.ticks)
+      return raw;
+  }
+}
+
+template <int N>
+Series ReadSeries(const CaptureFile& file, const capture::Series<N>& raw) {
+  file.Require(raw.shift < 48);
+  Series series = {.per_sample = uint64_t{1} << raw.shift};
+  const uint64_t count = raw.allocations == 0 ? 0 : ((raw.allocations - 1) >> raw.shift) + 1;
+  for (uint64_t i = 0; i < std::min<uint64_t>(count, N); ++i) {
+    const Sample& sample = raw.samples[i];
+    series.samples.push_back({sample.tick, file.Amount(sample.time), file.Amount(sample.floor),
+                              file.Amount(sample.ceiling), file.Amount(sample.largest)});
+  }
+  return series;
+}
+
+Holding Checked(const CaptureFile& file, const Holding& holding) {
+  return {std::max<Bytes>(file.Amount(holding.bytes), 0),
+          std::max<int64_t>(file.Amount(holding.count), 0)};
+}
+
+Site ReadSite(CaptureFile& file, StackReader& stacks, const RawLedger& raw,
+              const capture::Site& site) {
+  file.Require(site.layer <= Layer::kPinned && site.client <= Client::kLast);
+  const bool has_tensors = raw.ledger.totals.peaks[capture::kTensorPeak].bytes > 0;
+  Site read = {.stack = stacks.Read(site.origin),
+               .layer = site.layer,
+               .client = site.client,
+               .backs_tensors =
+                   has_tensors && site.layer == Layer::kDevice && site.client == Client::kPyTorch,
+               .api = file.Text(site.api),
+               .ordinal = site.ordinal,
+               .live = Checked(file, site.unlisted),
+               .allocated = {std::max<Bytes>(site.allocated.bytes, 0),
+                             Checked(file, {0, site.allocated.count}).count},
+               .peak_bytes = file.Amount(site.peak_bytes),
+               .first_tick = site.first_tick,
+               .last_tick = site.last_tick};
+  if (site.history != 0 && site.history <= raw.histories.size()) {
+    read.history = ReadSeries(file, raw.histories[site.history - 1]);
+  } else if (site.allocated.count == 1) {
+    read.history.samples = {
+        {site.first_tick, file.Amount(site.first_time), 0, read.peak_bytes, read.peak_bytes}};
+  }
+  return read;
+}
+
+void Total(const CaptureFile& file, Memory& memory) {
+  memory.tensors = memory.pool = memory.other = 0;
+  for (const Site& site : memory.sites) {
+    Bytes& sum = site.layer == Layer::kTensor ? memory.tensors
+                 : site.backs_tensors         ? memory.pool
+                                              : memory.other;
+    sum = file.Amount(sum + site.live.bytes);
+  }
+}
+
+// The blocks are the truth: a kill between two writes can leave a site's own sum one step behind.
+void AddBlocks(const CaptureFile& file, const RawLedger& raw, Memory& memory) {
+  for (const capture::Block& block : raw.blocks) {
+    if (block.bytes <= 0 || block.tick > memory.tick) continue;
+    file.Require(block.site < memory.sites.size());
+    Site& site = memory.sites[block.site];
+    site.live.bytes = file.Amount(site.live.bytes + file.Amount(block.bytes));
+    ++site.live.count;
+    site.peak_bytes = std::max(site.peak_bytes, site.live.bytes);
+    site.oldest = std::min(site.oldest ? site.oldest : INT64_MAX, file.Amount(block.time));
+    memory.blocks.push_back(block);
+  }
+  std::ranges::sort(memory.blocks, {}, &capture::Block::tick);
+}
+
+void AddRecent(const CaptureFile& file, const RawLedger& raw, Memory& memory) {
+  for (uint64_t tick = memory.tick; tick > 0 && memory.recent.size() < raw.recent.size(); --tick) {
+    const uint64_t index = (tick - 1) % capture::kRecentChanges;
+    // The oldest entries may have been written over while we read.
+    if (index >= raw.recent.size() || raw.recent[index].tick != static_cast<uint32_t>(tick) ||
+        raw.recent[index].site >= memory.sites.size()) {
+      break;
+    }
+    capture::Change& change = memory.recent.emplace_back(raw.recent[index]);
+    change.bytes = file.Amount(change.bytes);
+  }
+  std::ranges::reverse(memory.recent);
+  if (!memory.recent.empty()) memory.time = file.Amount(memory.recent.back().time);
+}
+
+Memory AtPeak(const CaptureFile& file, const RawLedger& raw, const Memory& now, int kind) {
+  const capture::Peak& peak = raw.ledger.totals.peaks[kind];
+  Memory memory = {.ordinal = now.ordinal,
+                   .tick = peak.tick,
+                   .time = file.Amount(peak.time),
+                   .sites = now.sites,
+                   .peak_tensors = now.peak_tensors,
+                   .peak_footprint = now.peak_footprint};
+  for (size_t i = 0; i < memory.sites.size(); ++i) {
+    if (raw.sites[i].changed_tick <= peak.tick) continue;
+    memory.sites[i].live = Checked(file, raw.sites[i].at_peak[kind]);
+    memory.sites[i].oldest = 0;
+  }
+  Total(file, memory);
+  return memory;
+}
+
+LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, Ordinal ordinal) {
+  const RawLedger raw = ReadRaw(file, offset);
+  const capture::LedgerTotals& totals = raw.ledger.totals;
+  Memory now = {.ordinal = ordinal, .tick = totals.ticks};
+  file.Require(totals.ticks < uint64_t{1} << 48);
+  for (const auto& site : raw.sites) now.sites.push_back(ReadSite(file, stacks, raw, site));
+  AddBlocks(file, raw, now);
+  AddRecent(file, raw, now);
+  Total(file, now);
+  for (int kind = 0; kind < capture::kPeakKinds; ++kind) {
+    now.timelines[kind] = ReadSeries(file, totals.timelines[kind]);
+  }
+  now.peak_tensors = std::max(file.Amount(totals.peaks[capture::kTensorPeak].bytes), now.tensors);
+  now.peak_footprint = std::max(
+      {file.Amount(totals.peaks[capture::kDriverPeak].bytes), now.footprint(), now.peak_tensors});
+  // The peak is the one of the two moments at which more was in use. Idle cache isn't use.
+  Memory tensors = AtPeak(file, raw, now, capture::kTensorPeak);
+  Memory driver = AtPeak(file, raw, now, capture::kDriverPeak);
+  const bool by_driver = driver.tensors + driver.other > tensors.tensors + tensors.other;
+  return {std::move(now), std::move(by_driver ? driver : tensors)};
+}
+
+}  // namespace
+
+std::vector<LedgerViews> ReadLedgers(CaptureFile& file, StackReader& stacks,
+                                     capture::StateKind state) {
+  std::vector<LedgerViews> ledgers;
+  for (int index = 0; index < capture::kLedgers; ++index) {
+    const uint64_t offset = file.header().states[state].ledgers[index];
+    const Ordinal ordinal = index == capture::kHostLedger ? Ordinal::kNone : Ordinal{index};
+    if (offset != 0) ledgers.push_back(ReadLedger(file, stacks, offset, ordinal));
+  }
+  return ledgers;
+}
+
+Bytes RoundingOf(const Memory& memory) {
+  const auto to_page = [](Bytes bytes) { return -bytes & (2 * kMiB - 1); };
+  Bytes rounding = 0;
+  Bytes small = 0;
+  for (const capture::Block& block : memory.blocks) {
+    if (memory.sites[block.site].layer != Layer::kDevice) continue;
+    if (block.bytes > kMiB) {
+      rounding += to_page(block.bytes);
+    } else {
+      small += block.bytes;
+    }
+  }
+  return rounding + to_page(small);
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "report/model/machine.h"
+#include "report/model/memory.h"
+#include "report/reader/capture_file.h"
+#include "report/reader/stack_reader.h"
+
+namespace gpuwatch {
+
+// One ledger, as it stood and at its peak.
+struct LedgerViews {
+  Memory now;
+  Memory at_peak;
+};
+
+std::vector<LedgerViews> ReadLedgers(CaptureFile& file, StackReader& stacks,
+                                     capture::StateKind state);
+
+// An estimate of what the driver adds by rounding: large allocations take whole 2 MiB pages, and
+// small ones share them.
+Bytes RoundingOf(const Memory& memory);
+
+}  // namespace gpuwatch

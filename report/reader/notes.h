@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "report/model/machine.h"
+
+namespace gpuwatch {
+
+// What the reporter learnt while the process lived, kept beside its capture: by the time of a
+// later report, the memory and the process are gone.
+struct Notes {
+  std::map<std::string, Reading> at_context;  // by UUID
+  std::optional<Reading> at_oom;
+  std::optional<Reading> latest;
+  std::string cpu_request;
+  Bytes host_free = 0;
+  SimulationNotes simulation;
+};
+
+std::filesystem::path NotesPath(const std::filesystem::path& capture);
+// A capture opens without its notes, so ones that are missing or damaged are empty.
+Notes LoadNotes(const std::filesystem::path& capture);
+void SaveNotes(const std::filesystem::path& capture, const Notes& notes);
+
+}  // namespace gpuwatch

@@ -1,0 +1,222 @@
+#include "report/reader/process_reader.h"
+
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "interpose/base/clock.h"
+#include "interpose/capture/places.h"
+#include "report/reader/cards.h"
+#include "report/reader/ledger_reader.h"
+#include "report/reader/stack_reader.h"
+
+namespace gpuwatch {
+namespace {
+
+// XLA, the most patient of the callers that retry, waits 10 seconds for room.
+constexpr Millis kLongestRetry = 15'000;
+
+std::string UuidText(const char* prefix, const uint8_t (&uuid)[16]) {
+  std::string text = absl::BytesToHexString({reinterpret_cast<const char*>(uuid), sizeof(uuid)});
+  for (const size_t at : {20, 16, 12, 8}) text.insert(at, "-");
+  return prefix + text;
+}
+
+void ReadIdentity(CaptureFile& file, Process& process) {
+  const capture::Header header = file.header();
+  process.capture = file.path();
+  process.run = file.Text(header.run);
+  process.host = file.Text(header.host);
+  process.pid = header.pid;
+  process.parent_pid = header.parent_pid;
+  process.started = file.Amount(header.started);
+  process.flags = header.flags;
+  process.exit_status = header.exit_status;
+  process.fate = process.Has(capture::kStopped)  ? Fate::kStopped
+                 : process.Has(capture::kExited) ? Fate::kExited
+                 : IsAlive(file)                 ? Fate::kRunning
+                                                 : Fate::kVanished;
+  process.fault.assign(header.fault, strnlen(header.fault, sizeof(header.fault)));
+  process.python_version = file.Text(header.python_version);
+  process.expected_gpus = file.Text(header.expected_gpus);
+  file.Require(header.gpu_count <= capture::kMaxGpus);
+  for (int i = 0; i < static_cast<int>(header.gpu_count); ++i) {
+    const capture::Gpu& gpu = header.gpus[i];
+    const bool mig = !std::ranges::equal(gpu.uuid, gpu.instance_uuid);
+    process.gpus.push_back({.ordinal = Ordinal{i},
+                            .uuid = UuidText(mig ? "MIG-" : "GPU-", gpu.instance_uuid),
+                            .parent_uuid = mig ? UuidText("GPU-", gpu.uuid) : "",
+                            .name = file.Text(gpu.name),
+                            .total = std::max<Bytes>(file.Amount(gpu.total), 0),
+                            .has_context = gpu.contexts > 0});
+  }
+}
+
+void MarkUsed(Process& process, Ordinal ordinal) {
+  if (process.GpuOf(ordinal)) process.gpus[static_cast<int>(ordinal)].used = true;
+}
+
+void ReadStory(CaptureFile& file, StackReader& stacks, Process& process) {
+  for (const capture::Event& event : file.Read(file.header().events)) {
+    file.Require(event.kind <= EventKind::kViolation);
+    process.story.push_back(
+        {.kind = event.kind,
+         .ordinal = event.ordinal,
+         .stack = stacks.Read(event.origin),
+         .name = file.Text(event.name),
+         .value = event.has_value ? std::optional(file.Text(event.value)) : std::nullopt,
+         .thread_name = file.Text(event.thread_name),
+         .thread_id = event.thread_id,
+         .result = event.result,
+         .count = event.count,
+         .time = file.Amount(event.time)});
+    if (event.kind == EventKind::kContext || event.kind == EventKind::kUse) {
+      MarkUsed(process, event.ordinal);
+    }
+  }
+  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (int rank = 0;
+        !process.rank && absl::SimpleAtoi(process.Variable(name).value_or(""), &rank)) {
+      process.rank = rank;
+    }
+  }
+}
+
+bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& process) {
+  if (failure.outcome != capture::Outcome::kRetrying) return false;
+  // These carry on without the memory, so no later success need show that they recovered.
+  if (failure.client == Client::kConvolution || failure.client == Client::kNccl) {
+    return process.fate == Fate::kExited && process.exit_status != 0;
+  }
+  return process.fate != Fate::kRunning || Now() - kLongestRetry > failure.time;
+}
+
+// Returns the state that was frozen at the process's last OOM.
+std::optional<capture::StateKind> ReadFailures(CaptureFile& file, StackReader& stacks,
+                                               Process& process) {
+  const capture::Header header = file.header();
+  std::optional<capture::StateKind> frozen;
+  uint64_t number = 0;
+  for (const capture::Failure& raw : file.Read(header.failures)) {
+    ++number;
+    file.Require(raw.request <= Request::kModule && raw.client <= Client::kLast);
+    if (raw.count == 0) continue;
+    const bool unrecovered = header.states[capture::kUnrecovered].failure == number &&
+                             WasNeverRecoveredFrom(raw, process);
+    const Failure failure = {
+        .stack = stacks.Read(raw.origin),
+        .api = file.Text(raw.api),
+        .ordinal = raw.ordinal,
+        .request = raw.request,
+        .client = raw.client,
+        .reached_program = raw.outcome == capture::Outcome::kReachedProgram || unrecovered,
+        .driver_refused = raw.driver_refused != 0,
+        .requested = std::clamp<Bytes>(raw.requested, 0, Bytes{1} << 62),
+        .driver_free =
+            raw.driver_free < 0 ? std::nullopt : std::optional(file.Amount(raw.driver_free)),
+        .count = unrecovered ? 1 : static_cast<uint64_t>(file.Amount(raw.count)),
+        .tick = raw.tick,
+        .time = file.Amount(raw.time)};
+    process.failures.push_back(failure);
+    MarkUsed(process, failure.ordinal);
+    for (const auto state : {capture::kFirstOom, capture::kLatestOom, capture::kUnrecovered}) {
+      if (failure.reached_program && header.states[state].failure == number &&
+          (!process.oom || failure.time >= process.oom->time)) {
+        process.oom = failure;
+        frozen = state;
+      }
+    }
+  }
+  std::ranges::stable_sort(process.failures, {}, &Failure::time);
+  return frozen;
+}
+
+// The latest reading from while the process was on this GPU, or else just the latest.
+const Reading* ReadingFor(const Gpu& gpu, Moment moment, const Notes& notes) {
+  if (moment == Moment::kOom && notes.at_oom) return &*notes.at_oom;
+  const auto at_context = notes.at_context.find(gpu.uuid);
+  const Reading* latest = notes.latest ? &*notes.latest : nullptr;
+  const bool was_there =
+      latest && latest->held.contains(gpu.uuid) && latest->held.at(gpu.uuid).has_context;
+  return was_there || (moment == Moment::kEnd && latest) || at_context == notes.at_context.end()
+             ? latest
+             : &at_context->second;
+}
+
+void ApplyNotes(const Notes& notes, Process& process) {
+  process.cpu_request = notes.cpu_request;
+  process.host_free = notes.host_free;
+  if (process.simulation) process.simulation = notes.simulation;
+  const auto& reading = process.oom && notes.at_oom ? notes.at_oom : notes.latest;
+  if (reading) process.machine = reading->gpus;
+  for (Gpu& gpu : process.gpus) {
+    if (const MachineGpu* known = reading ? reading->Find(gpu.uuid) : nullptr) {
+      gpu.smi_index = known->index;
+      if (known->total > 0) gpu.total = known->total;
+    }
+    if (const auto found = notes.at_context.find(gpu.uuid); found != notes.at_context.end()) {
+      gpu.context_cost = ContextBytes(gpu.uuid, process.pid, found->second);
+    }
+  }
+}
+
+void AddCards(const Process& process, const Notes& notes, View& view) {
+  for (const Gpu& gpu : process.gpus) {
+    if (!gpu.used) continue;
+    const bool failed_here = view.moment == Moment::kOom && process.oom->ordinal == gpu.ordinal;
+    view.cards.push_back(AccountFor(gpu, view.MemoryOf(gpu.ordinal), process.pid,
+                                    ReadingFor(gpu, view.moment, notes),
+                                    failed_here ? process.oom->driver_free : std::nullopt));
+  }
+}
+
+}  // namespace
+
+bool IsAlive(CaptureFile& file) {
+  const auto status = capture::StatusOf(file.header().pid);
+  return status && status->state != 'Z' && status->start_ticks == file.header().start_ticks &&
+         file.Text(file.header().host) == capture::HostName().view();
+}
+
+Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& options,
+                    const std::shared_ptr<FramePool>& frames) {
+  CaptureFile file(capture);
+  StackReader stacks(file, *frames, options.library_symbols);
+  Process process;
+  process.storage = frames;
+  ReadIdentity(file, process);
+  if (file.header().simulation != 0) process.simulation.emplace();
+  ReadStory(file, stacks, process);
+  const auto frozen = ReadFailures(file, stacks, process);
+
+  const auto latest = std::make_shared<View>(View{Moment::kEnd});
+  const auto peak = std::make_shared<View>(View{Moment::kPeak});
+  for (LedgerViews& ledger : ReadLedgers(file, stacks, capture::kLive)) {
+    MarkUsed(process, ledger.now.ordinal);
+    latest->ledgers.push_back(std::move(ledger.now));
+    peak->ledgers.push_back(std::move(ledger.at_peak));
+  }
+  process.latest = latest;
+
+  Notes notes = LoadNotes(capture);
+  if (options.observe && IsAlive(file)) options.observe(file, process, notes);
+  ApplyNotes(notes, process);
+  AddCards(process, notes, *latest);
+  AddCards(process, notes, *peak);
+  if (frozen) {
+    const auto at_oom = std::make_shared<View>(View{Moment::kOom});
+    for (LedgerViews& ledger : ReadLedgers(file, stacks, *frozen)) {
+      at_oom->ledgers.push_back(std::move(ledger.now));
+    }
+    AddCards(process, notes, *at_oom);
+    process.at_oom = at_oom;
+  }
+
+  const Moment moment = options.moment.value_or(Moment::kOom);
+  const bool at_peak =
+      moment == Moment::kPeak || (moment == Moment::kOom && process.fate == Fate::kExited);
+  process.shown = moment == Moment::kOom && frozen ? process.at_oom : at_peak ? peak : latest;
+  return process;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "report/model/process.h"
+#include "report/reader/capture_file.h"
+#include "report/reader/notes.h"
+#include "report/symbols/frame_pool.h"
+
+namespace gpuwatch {
+
+struct ReadOptions {
+  // By default: the last OOM; else the latest, unless the process exited; else the peak.
+  std::optional<Moment> moment;
+  bool library_symbols = false;
+  // Called for a process that is still there, with all but its cards read, to add to its notes.
+  std::function<void(CaptureFile&, const Process&, Notes&)> observe;
+};
+
+// Throws std::runtime_error with one line that names the file and the cause.
+Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& options,
+                    const std::shared_ptr<FramePool>& frames);
+
+// Whether the capture's process still exists on this machine.
+bool IsAlive(CaptureFile& file);
+
+}  // namespace gpuwatch

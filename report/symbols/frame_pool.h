@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "report/model/stack.h"
+#include "report/symbols/native_symbols.h"
+
+namespace gpuwatch {
+
+// Resolves frames, and owns them. The processes of a run share one, so equal frames have equal
+// addresses and each module is read once.
+class FramePool {
+ public:
+  // What the frames of one process are relative to.
+  struct Setting {
+    std::string folder;
+    capture::Millis started = 0;
+    bool string_is_user = false;
+    // Reading PyTorch's symbols takes longer than all the rest of a report.
+    bool library_symbols = false;
+  };
+
+  const Frame* Python(Frame frame, const Setting& setting);
+  // Innermost first.
+  const std::vector<const Frame*>& Native(const std::string& module, const std::string& build_id,
+                                          uint64_t address, bool interpreter,
+                                          const Setting& setting);
+  const Stack* Keep(Stack stack);
+
+ private:
+  const Frame* Keep(Frame frame, const Setting& setting);
+  const Source* SourceOf(const std::string& file, capture::Millis started);
+
+  std::map<std::tuple<std::string, int, std::string, Code>, Frame> frames_;
+  std::map<std::tuple<std::vector<const Frame*>, capture::Thread, bool>, Stack> stacks_;
+  std::map<std::tuple<std::string, std::string, uint64_t>, std::vector<const Frame*>> addresses_;
+  std::map<std::pair<std::string, std::string>, NativeSymbols> modules_;
+  std::map<std::string, Source> sources_;
+};
+
+}  // namespace gpuwatch

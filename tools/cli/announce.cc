@@ -1,0 +1,57 @@
+#include "tools/cli/announce.h"
+
+#include "report/formats/text.h"
+#include "report/model/headline.h"
+
+namespace gpuwatch {
+namespace {
+
+bool ReportIfNews(const Run& run, int pid, Printed& printed, Page& page) {
+  if (!printed.IsNews(IdentityOfOom(run), pid)) return false;
+  WriteReport(run, page.Line());
+  for (const Finding& finding : run.findings) printed.IsNews(Identity(finding), pid);
+  return true;
+}
+
+// A program that did real work after its last OOM died of something else.
+bool WentOn(const Process& process) {
+  constexpr int64_t kCleanUp = 20;
+  const auto allocations = [](const View& view) {
+    int64_t count = 0;
+    for (const Memory& memory : view.ledgers) {
+      for (const Site& site : memory.sites) count += site.allocated.count;
+    }
+    return count;
+  };
+  return allocations(*process.latest) - allocations(*process.at_oom) > kCleanUp;
+}
+
+}  // namespace
+
+void AnnounceWarnings(const Run& run, bool with_hindsight, int pid, Printed& printed, Page& page) {
+  for (const Finding& finding : run.findings) {
+    if (!finding.explains_oom && (with_hindsight || !finding.needs_hindsight) &&
+        printed.IsNews(Identity(finding), pid)) {
+      WriteWarning(run, finding, page.Line());
+    }
+  }
+}
+
+void AnnounceOom(const Run& run, int pid, Printed& printed, Page& page) {
+  if (run.FirstToFail() && !ReportIfNews(run, pid, printed, page)) WriteRepeat(run, page.Line());
+}
+
+void AnnounceEnd(const Run& run, bool failed, int pid, Printed& printed, Page& page) {
+  if (run.processes.empty()) return;
+  const Process& lead = Lead(run);
+  if (lead.oom && ReportIfNews(run, pid, printed, page) && failed) return;
+  AnnounceWarnings(run, /*with_hindsight=*/true, pid, printed, page);
+  if (lead.oom && failed && !WentOn(lead)) {
+    if (pid == 0 || printed.IsNews("verdict " + IdentityOfOom(run), pid))
+      WriteVerdict(run, page.Line());
+  } else if (!lead.latest->cards.empty()) {
+    WriteExitLine(run, lead, page.Gap());
+  }
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,26 @@
+PROGRAM := $(BUILD)/gpuwatch
+REPORT_OBJECTS := $(call objects,$(wildcard report/*/*.cc report/*/*/*.cc))
+CLI_OBJECTS := $(call objects,$(wildcard tools/cli/*.cc))
+PRODUCTS += $(PROGRAM)
+
+# Static, so that the program runs under whatever LD_LIBRARY_PATH the watched one has.
+REPORT_LIBRARIES = $(OBJ)/interpose/capture/places.o $(SIMGPU_LAUNCH_OBJECTS) \
+  -static-libstdc++ -static-libgcc -Wl,--start-group,-Bstatic \
+  $(filter -labsl% -L%,$(shell pkg-config --libs --static absl_strings absl_str_format)) \
+  -Wl,-Bdynamic,--end-group $(shell pkg-config --libs libdw) -ldl -pthread \
+  -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/gpuwatch-libs'
+
+# Parsing the standard library again for each file would take most of the build's time.
+PRECOMPILED := $(OBJ)/report/precompiled.h
+REPORT_FLAGS := -O1 -DGPUWATCH_VERSION='"$(VERSION)"'
+$(PRECOMPILED).gch: report/precompiled.h
+	$(call say,CXX)
+	@cp $< $(PRECOMPILED)
+	@$(CXX) $(BASE_FLAGS) $(CXXFLAGS) $(REPORT_FLAGS) -x c++-header $< -o $@
+$(REPORT_OBJECTS) $(CLI_OBJECTS): $(PRECOMPILED).gch
+$(REPORT_OBJECTS) $(CLI_OBJECTS): private PART_FLAGS := $(REPORT_FLAGS) -include $(PRECOMPILED)
+$(OBJ)/tools/cli/main.o: private PART_FLAGS := $(REPORT_FLAGS) -O0
+
+$(PROGRAM): $(CLI_OBJECTS) $(REPORT_OBJECTS) $(OBJ)/interpose/capture/places.o $(SIMGPU_LAUNCH_OBJECTS)
+	$(call say,LINK)
+	@$(CXX) $(LDFLAGS) -o $@ $(CLI_OBJECTS) $(REPORT_OBJECTS) $(REPORT_LIBRARIES)

@@ -1,0 +1,73 @@
+#include "tools/cli/child.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <iostream>
+#include <system_error>
+
+#include "report/formats/page.h"
+
+namespace gpuwatch {
+
+int Exec(const Command& command) {
+  std::vector<char*> arguments;
+  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  const int error = errno;
+  std::cerr << "gpuwatch: can't run '" << Printable(command[0]) << "': " << strerror(error) << "\n";
+  return error == ENOENT ? kNotFound : kCannotInvoke;
+}
+
+Ended RunToEnd(const Command& command, const std::function<void()>& in_child,
+               const std::function<void(int pid)>& poll) {
+  sigset_t awaited;
+  sigset_t previous;
+  sigemptyset(&awaited);
+  for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM}) {
+    sigaddset(&awaited, number);
+  }
+  sigprocmask(SIG_BLOCK, &awaited, &previous);
+  // Where our parent ignores it, the kernel would throw the child's status away.
+  const auto on_child = signal(SIGCHLD, SIG_DFL);
+  int exec_failed[2];
+  const pid_t pid = pipe2(exec_failed, O_CLOEXEC) == 0 ? fork() : -1;
+  if (pid < 0) throw std::system_error(errno, std::generic_category(), "can't start a process");
+  if (pid == 0) {
+    signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &previous, nullptr);
+    in_child();
+    const int status = Exec(command);
+    _exit(write(exec_failed[1], "!", 1) == 1 ? status : kOwnFailure);
+  }
+  close(exec_failed[1]);
+  char mark = 0;
+  Ended ended = {.pid = pid, .started = read(exec_failed[0], &mark, 1) == 0};
+  close(exec_failed[0]);
+
+  int status = 0;
+  bool from_keyboard = false;
+  while (waitpid(pid, &status, WNOHANG) == 0) {
+    constexpr timespec kInterval = {0, 40'000'000};
+    siginfo_t info;
+    const int number = sigtimedwait(&awaited, &info, &kInterval);
+    // The terminal has sent its keys' signals to the child too.
+    const bool by_terminal = (number == SIGINT || number == SIGQUIT) && info.si_code == SI_KERNEL;
+    from_keyboard = from_keyboard || (by_terminal && number == SIGINT);
+    if (number > 0 && number != SIGCHLD && !by_terminal) kill(pid, number);
+    if (number < 0) poll(pid);
+  }
+  ended.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  ended.interrupted = from_keyboard && WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+  // Discards what came too late to pass on, so that it can't cost the report.
+  for (const timespec no_wait{}; sigtimedwait(&awaited, nullptr, &no_wait) > 0;) {
+  }
+  sigprocmask(SIG_SETMASK, &previous, nullptr);
+  return ended;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,43 @@
+// The program's commands. Each returns its exit status, or throws std::exception with one line.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "report/model/process.h"
+
+namespace gpuwatch {
+
+using Command = std::vector<std::string>;
+
+struct RunOptions {
+  std::optional<std::string> out;
+  std::optional<std::string> expect_gpu;
+  std::optional<std::string> simulate;
+  std::optional<bool> no_gpu;
+  std::optional<bool> stop;
+  std::optional<bool> native;
+};
+int RunCommand(RunOptions options, const Command& command);
+
+int SimulateCommand(const std::string& spec, const Command& command);
+
+struct ReportOptions {
+  std::string path;
+  std::string format = "text";
+  std::optional<Moment> at;
+  std::string output;
+};
+std::vector<std::string> FormatNames();
+int ReportCommand(const ReportOptions& options);
+
+// What the library starts, while the thread that saw the event waits.
+int NotifyCommand(const std::string& event, const std::string& capture);
+
+// The statuses with which env(1) fails.
+inline constexpr int kOwnFailure = 125;
+inline constexpr int kCannotInvoke = 126;
+inline constexpr int kNotFound = 127;
+
+}  // namespace gpuwatch

@@ -1,0 +1,142 @@
+#include <sys/stat.h>
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "interpose/capture/places.h"
+#include "report/formats/page.h"
+#include "tools/cli/commands.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr int kUsageError = 2;
+constexpr char kSpecHelp[] =
+    "16GiB, 2x16GiB, or with terms such as "
+    "2x16GiB,busy1=14GiB,order=reversed,context=300MiB,pids=hidden";
+
+// Moves the watched command out of `words`, so that none of its options can be taken for ours.
+Command TakeCommand(const CLI::App& subcommand, int own_positionals,
+                    std::vector<std::string>& words) {
+  size_t end = 1;
+  for (; end < words.size() && words[end] != "--"; ++end) {
+    if (!words[end].starts_with('-')) {
+      if (own_positionals-- == 0) break;
+    } else if (const auto* option = subcommand.get_option_no_throw(words[end]);
+               option && option->get_items_expected_max() > 0) {
+      ++end;
+    }
+  }
+  end = std::min(end, words.size());
+  Command command(words.begin() + end + (end < words.size() && words[end] == "--"), words.end());
+  words.resize(end);
+  return command;
+}
+
+CLI::App* AddRun(CLI::App& app, RunOptions& options) {
+  CLI::App* run = app.add_subcommand(
+      "run", "Watch a command and all its children: run [OPTIONS] [--] COMMAND...");
+  const auto text = [&](const char* name, std::optional<std::string>& value, const char* type,
+                        const std::string& help) {
+    run->add_option_function<std::string>(
+           name, [&value](const std::string& given) { value = given; }, help)
+        ->type_name(type);
+  };
+  const auto flag = [&](const char* name, std::optional<bool>& value, const char* help) {
+    run->add_flag(name)->description(help)->each([&value](const std::string& given) {
+      value = capture::ParseSwitch(given);
+      if (!value) throw CLI::ValidationError("'" + given + "' is neither true nor false");
+    });
+  };
+  text("--out", options.out, "DIR", "Keep the captures here, not in a temporary folder");
+  flag("--no-gpu", options.no_gpu, "Fail if any GPU is used");
+  text("--expect-gpu", options.expect_gpu, "LIST",
+       "Fail if a GPU is used other than these: nvidia-smi's numbers or UUIDs");
+  flag("--stop", options.stop,
+       "End a process at its first violation, before the call goes through");
+  flag("--native", options.native, "Record native frames for tensors too");
+  text("--simulate", options.simulate, "SPEC", std::string("Run on a simulated GPU: ") + kSpecHelp);
+  run->footer(
+      "Exit status: the command's own if it fails; 3 for a violation; 4 if a check could prove\n"
+      "nothing; 125 if gpuwatch fails; 126 or 127 if the command can't be run or found.");
+  return run;
+}
+
+CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
+  CLI::App* report = app.add_subcommand("report", "Explain a run, finished or still going");
+  report->add_option("PATH", options.path,
+                     "A run's folder or one capture; by default, the latest run");
+  report->add_option("--format", options.format, "By default, text")
+      ->transform(CLI::IsMember(FormatNames(), CLI::ignore_case));
+  const auto set_moment = [&](const std::string& at) {
+    options.at = at == "oom" ? Moment::kOom : at == "peak" ? Moment::kPeak : Moment::kEnd;
+  };
+  report
+      ->add_option_function<std::string>("--at", set_moment,
+                                         "Which moment to show; by default the last OOM, else the "
+                                         "peak, or the latest if the run didn't exit")
+      ->transform(CLI::IsMember({"oom", "peak", "end"}, CLI::ignore_case));
+  report->add_option("-o,--output", options.output, "Write to this file")->type_name("FILE");
+  return report;
+}
+
+int Main(std::vector<std::string> words) {
+  CLI::App app("Explains GPU out-of-memory errors, and checks which GPUs a program uses.",
+               "gpuwatch");
+  app.set_version_flag("--version", "gpuwatch " GPUWATCH_VERSION);
+  app.footer("With no command at all: LD_PRELOAD=libgpuwatch.so python train.py");
+  RunOptions run_options;
+  ReportOptions report_options;
+  std::string spec;
+  std::string event;
+  std::string capture;
+  const CLI::App* run = AddRun(app, run_options);
+  const CLI::App* report = AddReport(app, report_options);
+  CLI::App* simulate = app.add_subcommand(
+      "simulate", "Run a command on a simulated GPU, unwatched: simulate SPEC COMMAND...");
+  simulate->add_option("SPEC", spec, kSpecHelp)->required();
+  CLI::App* notify = app.add_subcommand("notify")->group("");
+  notify->add_option("EVENT", event)->required();
+  notify->add_option("CAPTURE", capture)->required();
+
+  if (words.empty() || words == Command{"help"}) words = {"--help"};
+  const std::string name = words[0];
+  const bool takes_command = name == "run" || name == "simulate";
+  const auto fail = [&](const std::string& why, int status) {
+    std::cerr << "gpuwatch: " << Printable(why) << "\n";
+    return takes_command ? kOwnFailure : status;
+  };
+  if (!name.starts_with('-') &&
+      app.get_subcommands([&](CLI::App* known) { return known->check_name(name); }).empty()) {
+    return fail("'" + name + "' is not a gpuwatch command; to watch a program, put 'run' before it",
+                kUsageError);
+  }
+  const Command command =
+      takes_command ? TakeCommand(name == "run" ? *run : *simulate, name == "run" ? 0 : 1, words)
+                    : Command{};
+  try {
+    std::ranges::reverse(words);
+    app.require_subcommand(0, 1)->parse(words);
+    if (takes_command && command.empty()) return fail(name + ": no command was given", kUsageError);
+    if (*run) return RunCommand(run_options, command);
+    if (*simulate) return SimulateCommand(spec, command);
+    if (*report) return ReportCommand(report_options);
+    if (!*notify) return fail("no command was given; see gpuwatch --help", kUsageError);
+    umask(077);
+    return NotifyCommand(event, capture);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    return fail(std::string(error.what()) + "; see gpuwatch " +
+                    (name.starts_with('-') ? "" : name + " ") + "--help",
+                kUsageError);
+  } catch (const std::exception& error) {
+    return fail(error.what(), 1);
+  }
+}
+
+}  // namespace
+}  // namespace gpuwatch
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a misdeclared option can throw past Main
+int main(int argc, char** argv) { return gpuwatch::Main({argv + 1, argv + argc}); }

@@ -1,0 +1,86 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <iostream>
+
+#include "interpose/capture/places.h"
+#include "report/causes/causes.h"
+#include "report/formats/json.h"
+#include "report/formats/text.h"
+#include "report/nvml/observe.h"
+#include "report/reader/default_folder.h"
+#include "report/reader/run_reader.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/installation.h"
+
+namespace gpuwatch {
+namespace {
+
+struct Format {
+  const char* name;
+  void (*write)(const Run&, std::ostream&);
+  bool whole_stacks;
+};
+
+void WriteText(const Run& run, std::ostream& out) {
+  Page page(&out == &std::cout && WantsColour(STDOUT_FILENO));
+  WriteReport(run, page);
+  out << page.text();
+}
+
+constexpr Format kFormats[] = {
+    {"text", WriteText, false},
+    {"json", WriteJson, true},
+};
+
+std::filesystem::path ChoosePath(const std::string& given) {
+  if (!given.empty()) return given;
+  if (const char* out = getenv(capture::kOutVariable); out && out[0]) return out;
+  if (const auto latest = LatestRun()) return *latest;
+  throw std::runtime_error("no run has been recorded yet; start one with: gpuwatch run COMMAND");
+}
+
+}  // namespace
+
+std::vector<std::string> FormatNames() {
+  std::vector<std::string> names;
+  for (const Format& format : kFormats) names.emplace_back(format.name);
+  return names;
+}
+
+int ReportCommand(const ReportOptions& options) {
+  const Format& format = *std::ranges::find(kFormats, options.format, &Format::name);
+  ReadOptions read = {.moment = options.at, .library_symbols = format.whole_stacks};
+  read.observe = [](CaptureFile& file, const Process& process, Notes& notes) {
+    const Nvml nvml = NvmlFor(file.Text(file.header().simulation));
+    Reading now = TakeReading(nvml, process);
+    if (!now.gpus.empty()) notes.latest = std::move(now), notes.simulation = nvml.Simulation();
+  };
+  Run run = ReadRun(ChoosePath(options.path), read);
+  run.is_latest = options.path.empty();
+  if (options.at == Moment::kOom && !run.FirstToFail()) {
+    throw std::runtime_error("--at oom: this run had no out-of-memory error; try --at peak");
+  }
+  Diagnose(run);
+
+  const bool to_file = !options.output.empty() && options.output != "-";
+  std::ofstream file;
+  if (to_file) {
+    for (const Process& process : run.processes) {
+      if (std::error_code error; equivalent(process.capture, options.output, error)) {
+        throw std::runtime_error(options.output + ": that is the capture itself");
+      }
+    }
+    file.open(options.output, std::ios::binary);
+  }
+  std::ostream& out = to_file ? file : std::cout;
+  if (out) format.write(run, out);
+  if (!out.flush()) {
+    throw std::system_error(errno, std::generic_category(),
+                            "can't write " + (to_file ? options.output : "the report"));
+  }
+  return 0;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,161 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "interpose/capture/places.h"
+#include "report/causes/causes.h"
+#include "report/devices/selection.h"
+#include "report/reader/default_folder.h"
+#include "report/reader/run_reader.h"
+#include "tools/cli/announce.h"
+#include "tools/cli/check.h"
+#include "tools/cli/child.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/descendants.h"
+#include "tools/cli/installation.h"
+
+namespace gpuwatch {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<std::string> Variable(const char* name) {
+  const char* value = getenv(name);
+  return value ? std::optional<std::string>(value) : std::nullopt;
+}
+
+// An option wins over its variable.
+void AddVariables(RunOptions& options) {
+  for (auto [option, name] : {std::pair(&options.out, capture::kOutVariable),
+                              {&options.expect_gpu, capture::kExpectVariable}}) {
+    if (!*option && !Variable(name).value_or("").empty()) *option = Variable(name);
+  }
+  for (auto [option, name] : {std::pair(&options.no_gpu, capture::kNoGpuVariable),
+                              {&options.stop, capture::kStopVariable},
+                              {&options.native, capture::kNativeVariable}}) {
+    if (!*option) *option = capture::ParseSwitch(Variable(name).value_or(""));
+    if (!*option)
+      throw std::runtime_error(
+          absl::StrCat(name, "=", *Variable(name), " is neither true nor false"));
+  }
+  if (*options.no_gpu && options.expect_gpu) {
+    throw std::runtime_error("--no-gpu and --expect-gpu contradict each other; give one");
+  }
+  if (*options.stop && !*options.no_gpu && !options.expect_gpu) {
+    throw std::runtime_error("--stop needs --no-gpu or --expect-gpu, to say what to stop at");
+  }
+}
+
+fs::path OutputFolder(std::string typed) {
+  if (typed.empty()) throw std::runtime_error("--out: the folder's name is empty");
+  if (typed.starts_with("~/")) typed.replace(0, 1, Variable("HOME").value_or("~"));
+  const fs::path folder = fs::absolute(typed);
+  if (!capture::MakeFolders(folder.c_str()) || access((folder / ".").c_str(), W_OK | X_OK) != 0) {
+    throw std::runtime_error(absl::StrCat("--out ", typed, ": ", strerror(errno)));
+  }
+  return folder;
+}
+
+bool MachineHasGpu() {
+  // Jetson and WSL have drivers that NVML may not describe.
+  return fs::exists("/dev/nvhost-gpu") || fs::exists("/dev/nvgpu") || fs::exists("/dev/dxg") ||
+         !Nvml().Gpus().empty();
+}
+
+void SetVariables(const RunOptions& options, const std::string& run, const fs::path& library) {
+  const auto set = [](const char* name, const std::string& value) {
+    value.empty() ? unsetenv(name) : setenv(name, value.c_str(), 1);
+  };
+  set(capture::kRunVariable, run);
+  set(capture::kOutVariable, options.out.value_or(""));
+  set(capture::kExpectVariable, options.expect_gpu.value_or(""));
+  set(capture::kNoGpuVariable, *options.no_gpu ? "1" : "");
+  set(capture::kStopVariable, *options.stop ? "1" : "");
+  set(capture::kNativeVariable, *options.native ? "1" : "");
+  // Ahead of the simulated runtime, which it has to see the calls to.
+  const std::string others = Variable("LD_PRELOAD").value_or("");
+  set("LD_PRELOAD", library.string() + (others.empty() ? "" : ":") + others);
+}
+
+}  // namespace
+
+int RunCommand(RunOptions options, const Command& command) {
+  AddVariables(options);
+  const fs::path library = LibraryPath();
+  if (options.out) options.out = OutputFolder(*options.out);
+  if (*options.no_gpu && !options.simulate && !MachineHasGpu()) {
+    // With no GPU to find, any program would pass. The simulation computes nothing, so a program
+    // that has gone for it is not worth running on.
+    options.simulate = "16GiB";
+    options.stop = true;
+    std::cerr << "gpuwatch: this machine has no GPU, so the command sees a simulated one, and is "
+                 "stopped if it uses it\n";
+  }
+  if (options.simulate) ActivateSimulation(*options.simulate);
+  const std::string simulation = Variable(capture::kSimulatedVariable).value_or("");
+  const bool checked = *options.no_gpu || options.expect_gpu;
+  Check check = {.no_gpu = *options.no_gpu,
+                 .simulated = !simulation.empty(),
+                 .program = command[0],
+                 .visible_devices = Variable(capture::kVisibleDevices)};
+  if (checked) {
+    const auto gpus = NvmlFor(simulation).Gpus();
+    check.machine_gpus = gpus.size();
+    if (options.expect_gpu)
+      options.expect_gpu = absl::StrJoin(ResolveExpected(*options.expect_gpu, gpus), ",");
+  }
+
+  const std::string name =
+      absl::StrCat(capture::HostName().c_str(), "-", getpid(), "-",
+                   capture::StatusOf(getpid()).value_or(capture::ProcessStatus{}).start_ticks);
+  // The library maps only local files, and copies them to a network folder as it goes.
+  const bool in_out = options.out && capture::IsLocal(options.out->c_str());
+  const fs::path folder = in_out ? fs::path(*options.out) : DefaultFolder() / name;
+  std::optional<Descendants> descendants;
+  if (checked) descendants.emplace();
+  check.ended = RunToEnd(
+      command, [&] { SetVariables(options, name, library); },
+      [&](int pid) {
+        if (descendants) descendants->Poll(pid);
+      });
+  if (!check.ended.started) return check.ended.status;
+
+  // From here on nothing may change the command's status.
+  signal(SIGPIPE, SIG_IGN);
+  int status = checked && check.ended.status == 0 ? kProvedNothing : check.ended.status;
+  try {
+    Run run = fs::exists(folder) ? ReadNamedRun(folder, name, {}) : Run{};
+    Diagnose(run);
+    if (options.out) run.path = *options.out;
+    Page page(WantsColour(STDERR_FILENO));
+    if (!run.processes.empty()) {
+      Printed printed(folder, name);
+      AnnounceEnd(run, check.ended.status != 0, 0, printed, page);
+    }
+    if (checked) {
+      check.unwatched = descendants->unwatched();
+      check.still_running = Descendants::CountRunning();
+      if (check.simulated) check.unsupported = NvmlFor(simulation).Simulation().unsupported;
+      status = Judge(check, run, page);
+    } else if (page.text().empty()) {
+      page.Line("gpuwatch: saw no use of a GPU");
+    }
+    std::cerr << page.text();
+    if (options.out && !in_out) {
+      for (const Process& process : run.processes) CopyOut(process.capture, *options.out);
+    }
+    RemoveMarkers(folder, name);
+    if (!in_out) PruneRuns();
+  } catch (const std::exception& error) {
+    std::cerr << "gpuwatch: " << Printable(error.what()) << "\n";
+  }
+  // A shell's loop stops at Ctrl-C only if its command died of it.
+  if (check.ended.interrupted) raise(SIGINT);
+  return status;
+}
+
+}  // namespace gpuwatch
