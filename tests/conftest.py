@@ -1,0 +1,12 @@
+import pytest
+from harness import ON_HARDWARE, Machine
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+def pytest_runtest_setup(item):
+    if ON_HARDWARE and item.get_closest_marker("simulated_only"):
+        pytest.skip("needs the simulated GPU")

@@ -1,0 +1,32 @@
+TESTS := $(BUILD)/tests
+DRIVER := $(SIMGPU_FOLDER)/libcuda.so.1
+RUNTIME := $(SIMGPU_FOLDER)/libcudart.so.13
+
+# Arguments: the output, the source, its flags, and the libraries that it links. Those give only
+# their sonames, so on hardware the same binary finds NVIDIA's.
+define test_program
+TEST_PRODUCTS += $(TESTS)/$(1)
+$(TESTS)/$(1): tests/programs/$(2) $(4)
+	$$(call say,CXX)
+	@$$(CXX) $$(BASE_FLAGS) -g -o $$@ $$^ $(3) -static-libstdc++ -static-libgcc -pthread -ldl
+endef
+comma := ,
+PLUGIN := -shared -fPIC
+
+$(eval $(call test_program,known_sizes_direct,known_sizes.cc,-O2,$(DRIVER)))
+$(eval $(call test_program,known_sizes_dlsym,known_sizes.cc,-O0 -DROUTE_DLSYM))
+$(eval $(call test_program,known_sizes_resolver,known_sizes.cc,-O1 -no-pie -DROUTE_RESOLVER))
+$(eval $(call test_program,runtime_sizes,runtime_sizes.cc,-O2,$(RUNTIME)))
+$(eval $(call test_program,static_sleep,static_sleep.cc,-static))
+
+$(foreach n,11 12,\
+  $(eval $(call test_program,libcudart.so.$(n),versioned_runtime.cc,$(PLUGIN) -DRELEASE=$(n) \
+    -Wl$(comma)-soname$(comma)libcudart.so.$(n)$(comma)--default-symver))\
+  $(eval $(call test_program,runtime_user_$(n).so,runtime_user.cc,$(PLUGIN) \
+    -Wl$(comma)-rpath$(comma)'$$$$ORIGIN',$(TESTS)/libcudart.so.$(n))))
+
+# The machine with the GPU may lack these. Both halves look here first.
+TEST_PRODUCTS += $(addprefix $(BUILD)/gpuwatch-libs/,libunwind.so.8 libdw.so.1 libelf.so.1)
+$(BUILD)/gpuwatch-libs/%:
+	$(call say,COPY)
+	@cp -L $$($(CC) -print-file-name=$*) $@
