@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-BUILD = Path(__file__).parents[2] / "build"
+BUILD = Path(os.environ.get("GPUWATCH_TEST_BUILD", Path(__file__).parents[2] / "build"))
 LIBRARIES = BUILD / "gpuwatch-simgpu"
 PROGRAMS = Path(__file__).parent / "programs"
 

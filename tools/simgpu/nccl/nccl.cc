@@ -1,10 +1,13 @@
 #include "tools/simgpu/client/contexts.h"
+#include "tools/simgpu/client/driver.h"
 #include "tools/simgpu/client/handle.h"
 #include "tools/simgpu/generated.h"
 #include "tools/simgpu/state/layout.h"
+#include "tools/simgpu/state/notes.h"
 
-// Communicators within one process, as DataParallel uses them. A collective is a kernel: no data
-// moves. Ranks in several processes compare what they exchange, so they can't be served that way.
+// Communicators within one process, for DataParallel or a job of one rank. A collective is a
+// kernel: no data moves. Ranks in several processes compare what they exchange, so they can't be
+// served that way.
 namespace gpuwatch::simgpu {
 namespace {
 
@@ -12,6 +15,10 @@ constexpr int kVersion = 22809;
 constexpr size_t kCommunicatorBytes = 16 * kMiB;
 
 enum Status : int { kSuccess = 0, kCudaError = 1, kInvalidArgument = 4, kInvalidUsage = 5 };
+
+struct UniqueId {
+  char bytes[128];
+};
 
 struct Communicator : Handle {
   int rank;
@@ -70,6 +77,22 @@ Status ncclCommInitAll(Communicator** communicators, int ranks, const int* devic
   return kCudaError;
 }
 
+Status ncclGetUniqueId(UniqueId* id) { return Output(id, UniqueId{}); }
+
+Status ncclCommInitRank(Communicator** communicator, int ranks, UniqueId /*id*/, int rank) {
+  if (rank < 0 || rank >= ranks) return kInvalidArgument;
+  if (ranks > 1) return Refuse(__func__, kInvalidUsage);
+  int device = 0;
+  if (SelectedDevice(device) != CUDA_SUCCESS) return kCudaError;
+  return ncclCommInitAll(communicator, 1, &device);
+}
+
+Status ncclCommInitRankConfig(Communicator** communicator, int ranks, UniqueId id, int rank) {
+  return ncclCommInitRank(communicator, ranks, id, rank);
+}
+
+Status ncclCommFinalize(Communicator*) { return kSuccess; }
+
 Status ncclCommDestroy(Communicator* communicator) {
   DestroyHandle(communicator);
   return kSuccess;
@@ -83,6 +106,16 @@ Status ncclCommCount(const Communicator* communicator, int* ranks) {
 
 Status ncclCommUserRank(const Communicator* communicator, int* rank) {
   return communicator == nullptr ? kInvalidArgument : Output(rank, communicator->rank);
+}
+
+Status ncclMemAlloc(CUdeviceptr* address, size_t bytes) {
+  if (EnsureContext() != CUDA_SUCCESS) return kCudaError;
+  return LoadedDriver().cuMemAlloc(address, bytes) == CUDA_SUCCESS ? kSuccess : kCudaError;
+}
+
+Status ncclMemFree(CUdeviceptr address) {
+  if (EnsureContext() != CUDA_SUCCESS) return kCudaError;
+  return address == 0 || LoadedDriver().cuMemFree(address) == CUDA_SUCCESS ? kSuccess : kCudaError;
 }
 
 Status ncclCommGetAsyncError(Communicator*, Status* status) { return Output(status, kSuccess); }
