@@ -1,20 +1,24 @@
 """Makes real GPUs look like a SPEC, by holding all but the memory that it leaves free."""
 
+import atexit
 import contextlib
-import ctypes
-import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 UNITS = {"MiB": 1 << 20, "GiB": 1 << 30}
 SIZE = r"([\d.]+)(MiB|GiB)"
+HOLDER = Path(__file__).parent / "programs/holder.py"
 
 
 def free_bytes(spec):
     """What each GPU of a SPEC has free, or None if real GPUs can't be made to match it."""
     cards, *terms = spec.split(",")
-    count, amount, unit = re.fullmatch(rf"(?:(\d+)x)?{SIZE}", cards).groups()
+    match = re.fullmatch(rf"(?:(\d+)x)?{SIZE}", cards)
+    if not match:
+        return None
+    count, amount, unit = match.groups()
     free = [int(float(amount) * UNITS[unit])] * int(count or 1)
     for term in terms:
         busy = re.fullmatch(rf"busy(\d+)={SIZE}", term)
@@ -24,44 +28,50 @@ def free_bytes(spec):
     return free
 
 
+class Holder:
+    """One process for the whole run: starting CUDA for each case would take minutes in all."""
+
+    process = None
+
+    def ask(self, request, env):
+        if self.process is None:
+            # Tests number GPUs as nvidia-smi does, and set the variables themselves.
+            env = env | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self.process = subprocess.Popen([sys.executable, HOLDER], env=env, **pipes)
+        try:
+            print(request, file=self.process.stdin, flush=True)
+            answer = self.process.stdout.readline().strip()
+            if not answer:
+                raise EOFError("the ballast process died")
+        except BaseException:
+            # The next case gets a new one, which owes no answer.
+            self.stop()
+            raise
+        return answer
+
+    def stop(self):
+        process, self.process = self.process, None
+        if process:
+            with contextlib.suppress(BrokenPipeError), process:
+                process.kill()
+
+
+holder = Holder()
+atexit.register(holder.stop)
+
+
 @contextlib.contextmanager
 def leaving(spec, env, skip):
     free = free_bytes(spec)
     if free is None:
         skip(f"only the simulated GPU can be {spec}")
-    # Tests number GPUs as nvidia-smi does, and set the variables themselves.
-    command = [sys.executable, __file__, *map(str, free)]
-    env = env | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=env, **pipes) as holder:
-        answer = holder.stdout.readline().strip()
-        if answer.startswith("skip: "):
-            skip(answer.removeprefix("skip: "))
-        assert answer == "ready"
+    answer = holder.ask(" ".join(["leave", *map(str, free)]), env)
+    try:
+        if answer != "ready":
+            skip(answer)
         yield
-
-
-def hold(wanted):
-    cuda = ctypes.CDLL("libcuda.so.1")
-    count = ctypes.c_int()
-    assert cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0
-    if count.value < len(wanted):
-        return f"skip: needs {len(wanted)} GPUs, and there are {count.value}"
-    for ordinal, leave in enumerate(wanted):
-        context, address = ctypes.c_void_p(), ctypes.c_uint64()
-        free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), ordinal) == 0
-        assert cuda.cuCtxSetCurrent(context) == 0
-        assert cuda.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
-        if free.value < leave:
-            return f"skip: needs {leave >> 20} MiB free on GPU {ordinal}"
-        # Plain device memory: managed memory would be paged out, and oversubscribe the card.
-        size = (free.value - leave) >> 21 << 21
-        assert size == 0 or cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size)) == 0
-    return "ready"
-
-
-if __name__ == "__main__":
-    print(hold([int(word) for word in sys.argv[1:]]), flush=True)
-    sys.stdin.read()
-    os._exit(0)
+    finally:
+        # A dead one holds nothing, and its error must not hide the Ctrl-C that ended it.
+        with contextlib.suppress(BrokenPipeError, EOFError):
+            holder.ask("release", env)

@@ -1,0 +1,76 @@
+"""Orders, limits and records the tests of a run on hardware."""
+
+import importlib.util
+import inspect
+import re
+import signal
+
+import pytest
+
+from hardware import host
+
+# What only hardware can show comes first, in case time runs out.
+FIRST = ["test_questions.py", "test_real_clients.py", "test_scenarios.py", "test_pytorch.py"]
+SECONDS_PER_TEST = 150
+
+# What the machine may lack, how to look for it, and the words that show that a test needs it.
+NEEDS = [
+    ("libcudart.so.13", host.find_runtime, r"runtime_sizes|\btrace\("),
+    ("nvcc", host.find_nvcc, r"\bnvcc\b"),
+    ("accelerate", lambda: importlib.util.find_spec("accelerate"), r"test_scenarios|\bTrainer\b"),
+]
+
+
+def out_of_time(*_):
+    pytest.fail(f"still running after {SECONDS_PER_TEST} s")
+
+
+def outputs_in(traceback):
+    """What the programs of a failed test printed, which its assertion may not show."""
+    values = {id(value): value for entry in traceback for value in entry.locals.values()}
+    finished = [v for v in values.values() if isinstance(getattr(v, "stderr", None), str)]
+    return "".join(f"\n--- stderr\n{done.stderr[-6000:]}" for done in finished)
+
+
+class Plugin:
+    def __init__(self, results):
+        self.results = results
+        self.missing = [(name, words) for name, find, words in NEEDS if not find()]
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.results.record(report.nodeid, report.outcome, detail=report.longreprtext)
+
+    def pytest_collection_modifyitems(self, items):
+        items.sort(key=lambda item: [*FIRST, item.path.name].index(item.path.name))
+        for item in items:
+            for name, words in self.missing:
+                if re.search(words, item.nodeid + inspect.getsource(item.function)):
+                    item.add_marker(pytest.mark.skip(reason=f"needs {name}"))
+
+    def pytest_collection_finish(self, session):
+        self.results.expect(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self):
+        signal.signal(signal.SIGALRM, out_of_time)
+        signal.alarm(SECONDS_PER_TEST)
+        yield
+        signal.alarm(0)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item, call):
+        report = (yield).get_result()
+        if report.when == "call":
+            for question, value in report.user_properties:
+                self.results.answer(question, value)
+        if report.failed:
+            outputs = outputs_in(call.excinfo.traceback) if call.excinfo else ""
+            detail = report.longreprtext[-8000:] + outputs
+            self.results.record(item.nodeid, "failed", report.duration, detail)
+            if folder := (item.funcargs or {}).get("tmp_path"):
+                self.results.keep(folder)
+        elif report.skipped:
+            self.results.record(item.nodeid, "skipped", report.duration, str(call.excinfo.value))
+        elif report.when == "call":
+            self.results.record(item.nodeid, "passed", report.duration)
