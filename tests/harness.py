@@ -38,7 +38,9 @@ def marked(path, mark="blamed"):
 def place(entry):
     """The (file, line) of a frame, or of an entry's user frame."""
     frame = entry.get("user_frame", entry)
-    return frame and (frame["file"], frame["line"])
+    # A native program names the checkout that built it, which `make test-gpu` may have left.
+    built_in = r"^.*(?=/tests/programs/\w+\.cc$)"
+    return frame and (re.sub(built_in, lambda _: str(ROOT), frame["file"]), frame["line"])
 
 
 def live_at(report, where, layer=None):
@@ -64,7 +66,7 @@ class Result:
     def findings(self):
         findings = self.report()["findings"]
         # On hardware the ballast stands in for a smaller card, not for a neighbour.
-        if ON_HARDWARE and "busy" not in self.spec:
+        if ON_HARDWARE and "busy" not in (self.spec or ""):
             return [finding for finding in findings if finding["cause"] != "other-process"]
         return findings
 
@@ -98,7 +100,7 @@ class Machine:
         }
         self.env |= {
             "TMPDIR": str(folder / "tmp"),
-            "PYTHONPATH": f"{PROGRAMS}:{SCENARIOS}",
+            "PYTHONPATH": f"{PROGRAMS}:{SCENARIOS}:{os.environ.get('PYTHONPATH', '')}".rstrip(":"),
             "HF_HUB_OFFLINE": "1",
             "OMP_NUM_THREADS": "1",
         }

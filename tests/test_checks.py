@@ -63,10 +63,12 @@ def test_memory_that_needs_no_context_is_a_violation(machine):
     assert result.report()["sites"][0]["live_bytes"] == 2 * MiB
 
 
-@pytest.mark.parametrize("options", [NO_GPU, ["--expect-gpu", "1"]])
-def test_stop_comes_before_the_context(machine, options):
+@pytest.mark.parametrize(
+    ("options", "spec"), [(NO_GPU, "16GiB"), (["--expect-gpu", "1"], "2x16GiB")]
+)
+def test_stop_comes_before_the_context(machine, options, spec):
     command = ["sh", "-c", f"{sys.executable} {machine.script(USE)} || exit 9"]
-    result = machine.run(*command, options=[*options, "--stop"], spec="2x16GiB")
+    result = machine.run(*command, options=[*options, "--stop"], spec=spec)
     assert (result.status, result.stdout) == (3, "")
     assert contexts(result) == []
     assert "tried to use GPU 0" in result.own_lines[0]

@@ -113,7 +113,7 @@ def test_help_and_version(machine):
 @pytest.mark.simulated_only
 def test_an_installed_copy_works_by_its_bare_name(machine):
     stage = machine.folder / "stage"
-    variables = [f"BUILD={BUILD.relative_to(ROOT)}", f"DESTDIR={stage}", "PREFIX=/opt/gw"]
+    variables = [f"BUILD={BUILD}", f"DESTDIR={stage}", "PREFIX=/opt/gw"]
     # -o: other tests are running the binaries, so they must not be rebuilt.
     made = machine.execute("make", "-C", ROOT, "-o", "all", "install", *variables)
     assert made.returncode == 0, made.stderr

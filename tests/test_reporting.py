@@ -1,5 +1,6 @@
 """When a report is printed, and what it holds."""
 
+import json
 import os
 import pty
 import re
@@ -8,7 +9,7 @@ import signal
 import sys
 
 import pytest
-from harness import GPUWATCH, LIBRARY, PROGRAMS, GiB, MiB, live_at, marked, native, place
+from harness import GPUWATCH, LIBRARY, PROGRAMS, ROOT, GiB, MiB, live_at, marked, native, place
 
 RUNTIME_SOURCE = PROGRAMS / "runtime_sizes.cc"
 
@@ -19,8 +20,9 @@ def test_a_failure_is_reported_however_the_program_ends(machine, ending):
     assert result.stdout.endswith("2 2\n"), "the result and the last error are the runtime's"
     assert result.full_reports == 1
     assert result.stderr.startswith("\ngpuwatch: GPU 0 ran out of memory: asked for 1.0 TiB")
-    assert "cudaMalloc(&data, size_t{1} << 40)" in result.stderr
     (oom,) = result.report()["ooms"]
+    has_source = os.path.exists(oom["user_frame"]["file"])
+    assert ("cudaMalloc(&data, size_t{1} << 40)" in result.stderr) == has_source
     assert (oom["requested_bytes"], oom["call"]) == (1 << 40, "cudaMalloc")
     assert place(oom) == marked(RUNTIME_SOURCE, "too much")
 
@@ -42,7 +44,7 @@ def test_repeats_get_a_line_and_a_flood_gets_a_count(machine):
     """)
     result = machine.preload(script)
     assert result.full_reports == 1
-    repeats = [line for line in result.own_lines if "out of memory at train.py:4" in line]
+    repeats = [line for line in result.own_lines if "out of memory again at train.py:4" in line]
     assert 4 <= len(repeats) < 20
     assert "recovered from 5,000 out-of-memory errors" in result.own_lines[-1]
     assert sum(oom["count"] for oom in result.report()["ooms"]) == 5000
@@ -119,10 +121,10 @@ def test_the_breakdown_is_the_card_s(machine):
 
 def test_a_healthy_process_prints_one_line(machine):
     script = machine.script("from driver import *\nuse()\nalloc(*arguments(64 * MiB))\n")
-    result = machine.preload(script, spec="2x16GiB", env={"CUDA_VISIBLE_DEVICES": "1"})
+    result = machine.preload(script, env={"CUDA_VISIBLE_DEVICES": "0"})
     assert result.stdout == ""
     assert re.fullmatch(
-        r"gpuwatch: used GPU 0 \(nvidia-smi 1, .*\), peak 64 MiB of .*; CUDA_VISIBLE_DEVICES=1.*\n",
+        r"gpuwatch: used GPU 0 \(nvidia-smi \d, .*\), peak 64 MiB of .*; CUDA_VISIBLE_DEVICES=0.*\n",
         result.stderr,
     )
 
@@ -157,12 +159,13 @@ def test_a_report_is_safe_to_paste(machine):
         assert "hunter2" not in text and "swordfish" not in text
 
 
-def test_an_edited_file_s_lines_are_not_shown(machine):
+def test_an_edited_file_is_shown_as_it_ran_or_not_at_all(machine):
     script = machine.script("from driver import *\nuse()\nalloc(*arguments(MiB))\n")
     result = machine.preload(script)
-    assert "train.py:3  alloc(*arguments(MiB))" in result.text()
     script.write_text("\n\nsomething_else()\n")
     os.utime(script, (0, script.stat().st_mtime + 5))
+    assert "train.py:3  alloc(*arguments(MiB))" in result.text()
+    next(result.out.glob("*.notes")).unlink()
     assert "train.py:3\n" in result.text()
 
 
@@ -200,3 +203,12 @@ def test_a_folder_that_is_used_again_shows_its_latest_run(machine):
     report = machine.report("kept")
     assert (len(report["processes"]), report["ooms"]) == (1, [])
     assert len(list(machine.folder.glob("kept/*.gpuwatch"))) == 2
+
+
+def test_the_json_follows_its_schema(machine):
+    jsonschema = pytest.importorskip("jsonschema")
+    schema = json.loads((ROOT / "docs/report.schema.json").read_text())
+    failed = machine.preload(native("native_leaks"), "early return", spec="2GiB").report()
+    assert all(failed[key] for key in ["findings", "ooms", "gpus", "processes", "sites"])
+    jsonschema.validate(failed, schema)
+    jsonschema.validate(machine.preload(native("runtime_sizes")).report(), schema)

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import ROOT, SCENARIOS, marked, place
+from harness import SCENARIOS, marked, place
 
 METRICS = SCENARIOS / "metrics_during_training.py"
 PREDICT = SCENARIOS / "predict_keeps_outputs.py"
@@ -35,10 +35,6 @@ def test_evaluation_outputs_fill_the_gpu(machine, script, spec, advice, evidence
     before, after = result.stderr.split("torch.OutOfMemoryError")
     assert advice in before and f"{script.name}:{marked(script)[1]}" in before
     assert "ran out of memory" in after and "Cause: " in after
-
-    jsonschema = pytest.importorskip("jsonschema")
-    schema = json.loads((ROOT / "docs/report.schema.json").read_text())
-    jsonschema.validate(result.report(), schema)
 
 
 @pytest.mark.parametrize(

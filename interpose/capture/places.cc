@@ -83,9 +83,12 @@ bool IsLookAlike(std::string_view name) {
   const auto upper = [](char c) { return c >= 'a' && c <= 'z' ? c - 'a' + 'A' : c; };
   // Other vendors' variables differ from it only in their first word.
   const auto first_word = From(name, name.find_first_not_of(' '));
-  if (name == kReal || name.size() > 32 || first_word.empty() || upper(first_word[0]) != 'C') {
+  if (name.size() > 32 || first_word.size() < 2 || upper(first_word[0]) != 'C' ||
+      upper(first_word[1]) == 'P') {
     return false;
   }
+  // Scripts keep copies under names such as CUDA_VISIBLE_DEVICES_0.
+  if (name == kReal || (name.starts_with(kReal) && name[kReal.size()] == '_')) return false;
   if (name == "CUDA_VISIBLE_GPUS" || name == "CUDA_AVAILABLE_DEVICES") return true;
   size_t edits[kReal.size() + 1];
   std::iota(std::begin(edits), std::end(edits), 0);

@@ -3,7 +3,6 @@
 #include <map>
 #include <numeric>
 #include <optional>
-#include <set>
 #include <span>
 
 namespace gpuwatch {
@@ -12,29 +11,32 @@ namespace {
 // What one site did lately.
 struct Activity {
   std::vector<const capture::Block*> blocks;  // live, oldest first
-  std::vector<Bytes> sizes;                   // of its recent allocations
+  // For each of its recent allocations:
+  std::vector<Bytes> sizes;
   std::vector<uint64_t> ticks;
-  Bytes net = 0;  // over the last few whole steps
+  std::vector<Bytes> held_before;
 };
 
-// Steps vary, so a rate is taken over several. Returns how many.
-int64_t Gather(const Memory& memory, const Steps& steps, std::map<uint32_t, Activity>& sites) {
+std::map<uint32_t, Activity> Gather(const Memory& memory) {
+  std::map<uint32_t, Activity> sites;
   for (const capture::Block& block : memory.blocks) {
     if (!memory.sites[block.site].backs_tensors) sites[block.site].blocks.push_back(&block);
   }
-  const int64_t span = std::ssize(steps.recent) / 2;
-  const uint64_t from = span > 0 ? steps.recent.end()[-1 - span].start : 0;
+  std::vector<Bytes> held;
+  held.reserve(memory.sites.size());
+  for (const Site& site : memory.sites) held.push_back(site.live.bytes);
+  for (const capture::Change& change : memory.recent) held[change.site] -= change.bytes;
   for (size_t i = 0; i < memory.recent.size(); ++i) {
     const capture::Change& change = memory.recent[i];
-    const auto found = sites.find(change.site);
-    if (found == sites.end()) continue;
-    const uint64_t tick = TickOf(memory, i);
-    if (tick >= from && tick < steps.current_start()) found->second.net += change.bytes;
-    if (change.bytes < 0) continue;
-    found->second.sizes.push_back(change.bytes);
-    found->second.ticks.push_back(tick);
+    if (change.bytes > 0 && !memory.sites[change.site].backs_tensors) {
+      Activity& activity = sites[change.site];
+      activity.sizes.push_back(change.bytes);
+      activity.ticks.push_back(TickOf(memory, i));
+      activity.held_before.push_back(held[change.site]);
+    }
+    held[change.site] += change.bytes;
   }
-  return span;
+  return sites;
 }
 
 // How many tensors the site makes anew in each step. In the middle of one, twice as many are alive.
@@ -44,9 +46,9 @@ size_t RoundOf(const Activity& activity, const Steps& steps) {
       return std::ranges::lower_bound(activity.ticks, step.start);
     };
     const size_t made = at(steps.recent.back()) - at(steps.recent.end()[-2]);
-    if (made > 0 && made <= activity.blocks.size()) return made;
+    if (made > 0) return made;
   }
-  return activity.blocks.size();
+  return std::max<size_t>(activity.blocks.size(), 1);
 }
 
 // The site has kept making larger blocks, and dropping the old ones.
@@ -78,13 +80,17 @@ std::optional<Growth> Replacement(const Site& site, const Activity& activity, co
                   : oldest < middle && middle < newest;
   const Bytes at_first =
       site.history.samples.empty() ? largest : site.history.samples.front().largest;
-  if (!steady || (4 * (newest - oldest) < newest && 4 * (largest - at_first) < largest))
-    return std::nullopt;
+  const bool grew = 4 * (newest - oldest) >= newest || 4 * (largest - at_first) >= largest;
+  // A join makes even a little growth a trend.
+  if (!steady || !(grew || (rounds > 2 && IsJoin(*site.stack)))) return std::nullopt;
+  const Bytes least_held =
+      *std::min_element(activity.held_before.end() - round, activity.held_before.end());
   const int64_t span =
       steps.At(activity.ticks.back()) - steps.At(activity.ticks[start + round - 1]);
   return Growth{
       .site = &site,
       .replaces = true,
+      .carried = 2 * least_held >= total(rounds - 2),
       .bytes = site.live.bytes,
       .count = static_cast<int64_t>(round),
       .size = newest,
@@ -94,46 +100,71 @@ std::optional<Growth> Replacement(const Site& site, const Activity& activity, co
           std::max<int64_t>(steps.At(first > 0 ? activity.ticks[first] : site.first_tick), 1)};
 }
 
+// Whether the site held no more at its latest allocation than at one this many steps before.
+bool IsLevel(const Activity& activity, const Steps& steps, int64_t span) {
+  if (std::ssize(steps.recent) < span + 2) return false;
+  const auto held_in = [&](const Step& step) {
+    const size_t first =
+        std::ranges::lower_bound(activity.ticks, step.start) - activity.ticks.begin();
+    return first < activity.ticks.size() ? activity.held_before[first] : INT64_MAX;
+  };
+  return held_in(steps.recent.end()[-2]) <= held_in(steps.recent.end()[-2 - span]);
+}
+
 // Blocks from three or more earlier steps are alive, and their number hasn't levelled off.
-std::optional<Growth> Retention(const Site& site, const Activity& activity, const Steps& steps,
-                                int64_t span) {
+std::optional<Growth> Retention(const Site& site, const Activity& activity, const Steps& steps) {
+  std::map<int64_t, Holding> born_in;
   Growth growth = {.site = &site};
-  std::set<int64_t> born_in;
   for (const capture::Block* block : activity.blocks) {
     const int64_t step = steps.At(block->tick);
     if (step == 0 || step == steps.number) continue;
-    born_in.insert(step);
-    growth.bytes += block->bytes;
+    born_in[step].bytes += block->bytes;
+    ++born_in[step].count;
     growth.largest = std::max(growth.largest, block->bytes);
-    ++growth.count;
   }
   // With no backward pass to release it, even two steps' worth is a trend.
   if (born_in.size() < (steps.training ? 3 : 2)) return std::nullopt;
-  const int64_t oldest = *born_in.begin();
-  const int64_t newest = *born_in.rbegin();
-  const int64_t gap = (newest - oldest) / (std::ssize(born_in) - 1);
-  const bool stopped = steps.number - newest > 2 * gap + 1;
-  // A bounded buffer gains no more than it drops.
-  const bool bounded = newest >= steps.number - span && activity.net <= 0;
-  if (stopped || bounded) return std::nullopt;
+  std::vector<int64_t> gaps;
+  for (auto step = std::next(born_in.begin()); step != born_in.end(); ++step) {
+    gaps.push_back(step->first - std::prev(step)->first);
+  }
+  const int64_t first_gap = gaps.front();
+  std::ranges::sort(gaps);
+  const int64_t gap = gaps[(gaps.size() - 1) / 2];
+  // The first step also leaves things that are made once, such as a library's workspace.
+  if (born_in.begin()->first == 1 && first_gap > gap && born_in.size() > 3)
+    born_in.erase(born_in.begin());
+
+  // A variable holds the last step's until it is next assigned, which shows no trend.
+  const int64_t newest = born_in.rbegin()->first;
+  const int64_t kept = newest == steps.number - 1 ? std::next(born_in.rbegin())->first : newest;
+  const bool stopped = steps.number - kept > 3 * gap + 2;
+  if (stopped || IsLevel(activity, steps, 3 * gap)) return std::nullopt;
+  for (const auto& [step, born] : born_in) {
+    growth.bytes += born.bytes;
+    growth.count += born.count;
+  }
   growth.size = growth.bytes;
-  growth.since_step = oldest;
-  growth.per_step = growth.bytes / std::max<int64_t>(newest - oldest + gap, 1);
+  growth.since_step = born_in.begin()->first;
+  growth.per_step = growth.bytes / (newest - growth.since_step + gap);
   return growth;
 }
 
 }  // namespace
 
 std::vector<Growth> FindGrowth(const Memory& memory, const Steps& steps) {
-  std::map<uint32_t, Activity> sites;
-  const int64_t span = Gather(memory, steps, sites);
   std::vector<Growth> found;
-  for (const auto& [index, activity] : sites) {
+  for (const auto& [index, activity] : Gather(memory)) {
     const Site& site = memory.sites[index];
-    auto growth = Retention(site, activity, steps, span);
+    auto growth = Retention(site, activity, steps);
     if (!growth) growth = Replacement(site, activity, steps);
     if (growth) found.push_back(*growth);
   }
+  // Where temporaries grow too, it is the batches that are getting larger.
+  const bool batches_grow = std::ranges::count(found, false, &Growth::carried) > 0;
+  std::erase_if(found, [&](const Growth& growth) {
+    return growth.replaces && (!growth.carried || (batches_grow && !IsJoin(*growth.site->stack)));
+  });
   std::ranges::stable_sort(found, std::greater(), &Growth::bytes);
   return found;
 }

@@ -12,7 +12,8 @@ struct Growth {
   const Site* site = nullptr;
   // Its blocks are replaced by larger ones. Otherwise they are left behind by step after step.
   bool replaces = false;
-  Bytes bytes = 0;  // held now, less what this step would have released
+  bool carried = true;  // each block is alive when its successor is made
+  Bytes bytes = 0;      // held now, less what this step would have released
   int64_t count = 0;
   Bytes size = 0;  // of those `count` blocks, without the old ones that are being copied
   Bytes largest = 0;

@@ -2,40 +2,62 @@
 
 #include <map>
 
+#include "report/analysis/roles.h"
 #include "report/model/words.h"
 
 namespace gpuwatch {
 namespace {
 
-std::string LabelOf(const Site& site) {
-  const Frame* library = site.stack->library;
-  if (site.layer == Layer::kTensor) return library ? library->function : "";
-  return site.api;
+struct Part {
+  const Site* site;
+  Role role;
+  Holding live;
+};
+
+// Largest first.
+std::vector<Part> PartsOf(const Memory& memory) {
+  std::vector<Holding> workspaces(memory.sites.size());
+  for (const capture::Block& block : memory.blocks) {
+    if (!IsWorkspace(memory.sites[block.site], block)) continue;
+    workspaces[block.site].bytes += block.bytes;
+    ++workspaces[block.site].count;
+  }
+  std::vector<Part> parts;
+  for (size_t i = 0; i < memory.sites.size(); ++i) {
+    const Site& site = memory.sites[i];
+    const Holding own = {site.live.bytes - workspaces[i].bytes,
+                         site.live.count - workspaces[i].count};
+    if (own.bytes > 0 && !site.backs_tensors) parts.push_back({&site, site.role, own});
+    if (workspaces[i].bytes > 0) parts.push_back({&site, Role::kWorkspaces, workspaces[i]});
+  }
+  std::ranges::stable_sort(parts, std::greater(), [](const Part& part) { return part.live.bytes; });
+  return parts;
+}
+
+std::string LabelOf(const Part& part) {
+  const Site& site = *part.site;
+  if (part.role != Role::kOther) return std::string(NameOf(part.role));
+  if (site.layer != Layer::kTensor) return site.api;
+  return site.stack->library ? "other, from " + site.stack->library->function : "other";
 }
 
 }  // namespace
 
 std::vector<HoldingLine> HoldersOf(const Memory& memory) {
-  std::vector<const Site*> sites;
-  for (const Site& site : memory.sites) {
-    if (site.live.bytes > 0 && !site.backs_tensors) sites.push_back(&site);
-  }
-  std::ranges::stable_sort(sites, std::greater(),
-                           [](const Site* site) { return site->live.bytes; });
   std::vector<HoldingLine> lines;
   std::map<std::string, size_t> by_place;
-  for (const Site* site : sites) {
-    const auto [entry, is_new] = by_place.try_emplace(Place(*site->stack), lines.size());
-    HoldingLine& line =
-        is_new ? lines.emplace_back(HoldingLine{site->stack}) : lines[entry->second];
-    const std::string label = LabelOf(*site);
+  for (const Part& part : PartsOf(memory)) {
+    const Site& site = *part.site;
+    const auto [entry, is_new] = by_place.try_emplace(Place(*site.stack), lines.size());
+    HoldingLine& line = is_new ? lines.emplace_back(HoldingLine{site.stack}) : lines[entry->second];
+    const std::string label = LabelOf(part);
     auto holder = std::ranges::find_if(line.holders, [&](const Holder& other) {
-      return other.label == label && other.layer == site->layer;
+      return other.label == label && other.layer == site.layer;
     });
-    if (holder == line.holders.end()) holder = line.holders.insert(holder, {label, site->layer});
-    holder->live.bytes += site->live.bytes;
-    holder->live.count += site->live.count;
-    line.bytes += site->live.bytes;
+    if (holder == line.holders.end()) holder = line.holders.insert(holder, {label, site.layer});
+    holder->live.bytes += part.live.bytes;
+    holder->live.count += part.live.count;
+    line.bytes += part.live.bytes;
   }
   for (HoldingLine& line : lines) {
     std::ranges::stable_sort(line.holders, std::greater(),

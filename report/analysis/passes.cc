@@ -1,13 +1,18 @@
 #include "report/analysis/passes.h"
 
-#include <functional>
+#include <cmath>
 #include <map>
 #include <optional>
+
+#include "report/analysis/python_source.h"
 
 namespace gpuwatch {
 namespace {
 
+// Two turns are a loop only if each runs a model.
 constexpr size_t kFewestPasses = 3;
+// A loss may need a few forward passes.
+constexpr size_t kMostForOneLoss = 8;
 
 // A site's returns, as indices. Allocations with no other work between them count as one.
 struct Returns {
@@ -17,6 +22,17 @@ struct Returns {
 };
 
 bool InForward(const Allocation& allocation) { return allocation.phase == Phase::kForward; }
+
+bool IsLayerCall(const Site& site) {
+  const Frame* frame = site.stack->library;
+  return frame && (frame->In("/nn/modules/linear.py") || frame->In("/nn/modules/conv.py"));
+}
+
+std::vector<size_t> EveryNth(const std::vector<size_t>& at, size_t n) {
+  std::vector<size_t> some;
+  for (size_t i = 0; i < at.size(); i += n) some.push_back(at[i]);
+  return some;
+}
 
 // With `across_forward`, only a forward pass counts as other work.
 std::vector<Returns> ReturnsOf(std::span<const Allocation> allocations, size_t from, Phase phase,
@@ -42,8 +58,8 @@ std::vector<Returns> ReturnsOf(std::span<const Allocation> allocations, size_t f
 }
 
 // It has recurred, and isn't overdue, as a site of an earlier loop would be.
-bool IsRunning(const Returns& returns, size_t end) {
-  if (returns.at.size() < kFewestPasses) return false;
+bool IsRunning(const Returns& returns, size_t end, size_t fewest) {
+  if (returns.at.size() < fewest) return false;
   size_t longest = 0;
   for (size_t i = 1; i < returns.at.size(); ++i) {
     longest = std::max(longest, returns.at[i] - returns.at[i - 1]);
@@ -52,36 +68,45 @@ bool IsRunning(const Returns& returns, size_t end) {
 }
 
 // Sequential calls each of its layers from one line. Their sizes may still repeat once a pass.
-std::vector<size_t> OncePerPeriod(std::span<const Allocation> allocations, std::vector<size_t> at) {
+size_t PeriodOfSizes(std::span<const Allocation> allocations, const std::vector<size_t>& at) {
+  const auto same = [&](size_t a, size_t b) {
+    return allocations[a].bytes == allocations[b].bytes;
+  };
   for (size_t period = 1; period <= 64 && 2 * period < at.size(); ++period) {
-    const auto same = [&](size_t a, size_t b) {
-      return allocations[a].bytes == allocations[b].bytes;
-    };
     // Not the first, which also makes libraries' workspaces.
-    if (!std::equal(at.begin() + 1, at.end() - period, at.begin() + 1 + period, same)) continue;
-    std::vector<size_t> starts;
-    for (size_t i = 0; i < at.size(); i += period) starts.push_back(at[i]);
-    return starts;
+    if (std::equal(at.begin() + 1, at.end() - period, at.begin() + 1 + period, same)) return period;
   }
-  return at;
+  return 1;
 }
 
-// A loop over layers needs a weight for each turn. More turns than that are passes.
-bool ReusesWeights(const Memory& memory, std::span<const Allocation> loop, size_t turns) {
-  size_t weights = 0;
+// How many times over a loop has gone through the model's weights. A loop over layers has a
+// weight for each turn, so gives 1 at most.
+double TimesThroughWeights(const Memory& memory, std::span<const Allocation> loop, size_t turns) {
+  size_t matrices = 0;
   size_t older = 0;
+  Bytes previous = 0;
   for (const capture::Block& block : memory.blocks) {
     const Site& site = memory.sites[block.site];
     if (block.tick >= loop.front().tick) break;
     older += site.layer == Layer::kTensor;
-    weights += site.layer == Layer::kTensor && PhaseOf(*site.stack) == Phase::kWeights;
+    // Biases and norms follow a far larger matrix.
+    const bool is_weight = site.layer == Layer::kTensor && PhaseOf(*site.stack) == Phase::kWeights;
+    if (!is_weight) continue;
+    const bool follows = 8 * block.bytes <= previous && block.bytes < kMiB;
+    matrices += !follows;
+    if (!follows) previous = block.bytes;
   }
-  const size_t layer_calls = std::ranges::count_if(loop, [&](const Allocation& allocation) {
-    const Frame* frame = memory.sites[allocation.site].stack->library;
-    return frame && (frame->In("/nn/modules/linear.py") || frame->In("/nn/modules/conv.py"));
-  });
-  // One more, for cuBLAS's workspace.
-  return std::max(turns, layer_calls) > (weights > 0 ? weights + 2 : older);
+  // One call may also make copies, casts and a workspace.
+  constexpr size_t kMostPerCall = 5;
+  size_t calls = 0;
+  size_t run = 0;
+  for (size_t i = 0; i < loop.size(); ++i) {
+    run = i > 0 && loop[i].site == loop[i - 1].site ? run + 1 : 0;
+    calls += IsLayerCall(memory.sites[loop[i].site]) && run % kMostPerCall == 0;
+  }
+  if (matrices > 0 && calls > 0) return static_cast<double>(calls) / static_cast<double>(matrices);
+  return static_cast<double>(turns) /
+         static_cast<double>(std::max<size_t>(matrices > 0 ? matrices : older, 1));
 }
 
 // A loop with one allocating line, which is the one that is failing.
@@ -98,52 +123,89 @@ std::vector<size_t> OneLineLoop(const Memory& memory, std::span<const Allocation
   return at.size() < kFewestPasses ? std::vector<size_t>{} : at;
 }
 
+struct Loop {
+  Returns clock;  // of a site that comes round once a turn
+  bool takes_batches = false;
+};
+
+std::optional<Loop> LoopOutsideModel(const Memory& memory, std::span<const Allocation> allocations,
+                                     size_t from, bool across_forward) {
+  auto sites = ReturnsOf(allocations, from, Phase::kOther, across_forward);
+  std::erase_if(sites, [&](const Returns& returns) {
+    return !IsRunning(returns, allocations.size(), across_forward ? 2 : kFewestPasses);
+  });
+  if (sites.empty()) return std::nullopt;
+  const auto turns = [](const Returns& returns) { return returns.at.size(); };
+  // Around a model the turn is a forward pass. With none it is the outermost loop's, whose late
+  // lines are a turn behind its first.
+  const size_t fewest = turns(*std::ranges::min_element(sites, {}, turns));
+  const auto clock =
+      across_forward
+          ? std::ranges::max_element(sites, {}, turns)
+          : std::ranges::find_if(sites, [&](auto& site) { return turns(site) <= fewest + 1; });
+  return Loop{*clock, std::ranges::any_of(sites, [&](const Returns& returns) {
+                return IsInput(*memory.sites[returns.site].stack);
+              })};
+}
+
+// The model's first line. If that ran once, this is one long forward pass.
+std::optional<Loop> LoopOfModel(const Memory& memory, std::span<const Allocation> allocations,
+                                size_t from) {
+  auto sites = ReturnsOf(allocations, from, Phase::kForward, /*across_forward=*/false);
+  if (sites.empty() || !IsRunning(sites.front(), allocations.size(), 2)) return std::nullopt;
+  Returns& first = sites.front();
+  size_t period = PeriodOfSizes(allocations, first.at);
+  if (period == 1 && IsLayerCall(memory.sites[first.site])) {
+    const double passes =
+        TimesThroughWeights(memory, allocations.subspan(first.at.front()), first.at.size());
+    period = std::max<size_t>(std::lround(static_cast<double>(first.at.size()) / passes), 1);
+  }
+  first.at = EveryNth(first.at, period);
+  return first.at.size() < 2 ? std::nullopt : std::optional(Loop{first});
+}
+
+// Whether the loop is a part of one training step: over layers, time steps or a loss's views.
+bool IsWithinStep(const Memory& memory, std::span<const Allocation> allocations,
+                  std::span<const size_t> steps, const Loop& loop) {
+  const Site& site = memory.sites[loop.clock.site];
+  if (site.layer != Layer::kTensor) return false;
+  if (steps.size() >= 2) {
+    const auto last = allocations.subspan(steps.end()[-2], steps.back() - steps.end()[-2]);
+    if (std::ranges::count(last, loop.clock.site, &Allocation::site) > 1 &&
+        steps.back() <= loop.clock.at.front())
+      return true;
+  }
+  const size_t turns = loop.clock.at.size();
+  const bool before_backward = site.stack->Find([](const Frame& frame) {
+    return frame.code == Code::kUser && IsFollowedBy(frame, "backward(");
+  });
+  if (before_backward && (turns <= kMostForOneLoss || !loop.takes_batches)) return true;
+  return !loop.takes_batches &&
+         TimesThroughWeights(memory, allocations.subspan(loop.clock.at.front()), turns) <= 1;
+}
+
 }  // namespace
 
 std::vector<size_t> FindPasses(const Memory& memory, std::span<const Allocation> allocations,
                                std::span<const size_t> steps, const Stack* now) {
+  if (now && PhaseOf(*now) == Phase::kBackward) return {};
   size_t from = allocations.size();
   while (from > 0 && allocations[from - 1].phase != Phase::kBackward) --from;
-  const auto window = allocations.subspan(from);
-  const auto running = [&](const Returns& returns) {
-    return IsRunning(returns, allocations.size());
-  };
-  const auto turns = [](const Returns& returns) { return returns.at.size(); };
-  if (now && PhaseOf(*now) == Phase::kBackward) return {};
+  // The call that is being made may be the second turn's first.
+  std::vector<Allocation> all(allocations.begin(), allocations.end());
+  const auto same =
+      std::find_if(all.rbegin(), all.rend() - from, [&](const Allocation& allocation) {
+        const Stack& stack = *memory.sites[allocation.site].stack;
+        return now && stack.user == now->user && stack.library == now->library;
+      });
+  if (same != all.rend() - from)
+    all.push_back({memory.tick + 1, same->site, same->bytes, same->phase});
 
-  // The best clock is outside the model, and comes round once for each forward pass.
-  std::optional<Returns> clock;
-  auto outer = ReturnsOf(allocations, from, Phase::kOther, /*across_forward=*/true);
-  std::erase_if(outer, std::not_fn(running));
-  if (!outer.empty()) clock = *std::ranges::max_element(outer, {}, turns);
-  if (!clock) {
-    outer = ReturnsOf(allocations, from, Phase::kOther, /*across_forward=*/false);
-    std::erase_if(outer, std::not_fn(running));
-    // Lines late in the body are a turn behind the first.
-    const size_t fewest = outer.empty() ? 0 : turns(*std::ranges::min_element(outer, {}, turns));
-    std::erase_if(outer, [&](const Returns& returns) { return turns(returns) > fewest + 1; });
-    if (!outer.empty()) clock = outer.front();
-  }
-  if (!clock && std::ranges::any_of(window, InForward)) {
-    // Failing that, the model's first line. If that ran once, this is one long forward pass.
-    const auto inner = ReturnsOf(allocations, from, Phase::kForward, /*across_forward=*/false);
-    if (running(inner.front())) {
-      clock = inner.front();
-      clock->at = OncePerPeriod(allocations, clock->at);
-    }
-  }
-  if (!clock) return OneLineLoop(memory, allocations, now);
-
-  // A loop that also ran within the last whole training step is a part of each.
-  if (from > 0 && steps.size() >= 2) {
-    const auto last = allocations.subspan(steps.end()[-2], steps.back() - steps.end()[-2]);
-    if (std::ranges::count(last, clock->site, &Allocation::site) > 1) return {};
-  }
-  const bool takes_batches = std::ranges::any_of(
-      outer, [&](const Returns& returns) { return IsInput(*memory.sites[returns.site].stack); });
-  const bool passes = takes_batches || memory.sites[clock->site].layer != Layer::kTensor ||
-                      ReusesWeights(memory, allocations.subspan(clock->at.front()), turns(*clock));
-  return passes ? clock->at : std::vector<size_t>{};
+  auto loop = LoopOutsideModel(memory, all, from, /*across_forward=*/true);
+  if (!loop) loop = LoopOutsideModel(memory, all, from, /*across_forward=*/false);
+  if (!loop) loop = LoopOfModel(memory, all, from);
+  if (!loop) return OneLineLoop(memory, all, now);
+  return IsWithinStep(memory, all, steps, *loop) ? std::vector<size_t>{} : loop->clock.at;
 }
 
 }  // namespace gpuwatch

@@ -4,9 +4,8 @@
 #include <optional>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "report/model/words.h"
+#include "report/analysis/python_source.h"
 
 namespace gpuwatch {
 namespace {
@@ -31,7 +30,8 @@ std::optional<Phase> PhaseOf(const Frame& frame) {
   if (frame.In("/torch/optim/") || frame.In("/bitsandbytes/optim/")) return Phase::kOptimizer;
   if (frame.Is("/torch/nn/modules/module.py", "_apply") || frame.function == "from_pretrained" ||
       frame.In("/transformers/core_model_loading.py") ||
-      (frame.function == "__init__" && frame.In("/torch/nn/modules/"))) {
+      (frame.function == "__init__" && (frame.In("/torch/nn/") || frame.In("/models/") ||
+                                        frame.In("/transformers/pytorch_utils.py")))) {
     return Phase::kWeights;
   }
   return std::nullopt;
@@ -47,8 +47,14 @@ Phase PhaseOf(const Stack& stack) {
   if (stack.In("/torch/serialization.py") || stack.In("/safetensors/")) {
     return Phase::kCheckpointLoad;
   }
-  const bool parameter = stack.user && absl::StrContains(SourceLine(*stack.user), "Parameter(");
-  return parameter ? Phase::kWeights : Phase::kOther;
+  return LineHas(stack.user, {"Parameter("}) ? Phase::kWeights : Phase::kOther;
+}
+
+std::vector<Phase> PhasesOf(const Memory& memory) {
+  std::vector<Phase> phases;
+  phases.reserve(memory.sites.size());
+  for (const Site& site : memory.sites) phases.push_back(PhaseOf(*site.stack));
+  return phases;
 }
 
 Framework FrameworkOf(const Stack& stack) {
@@ -75,11 +81,34 @@ bool IsEvaluating(const Stack& stack) {
   return false;
 }
 
-bool IsGenerating(const Stack& stack) {
-  return stack.Find([](const Frame& frame) {
-    return frame.In("/transformers/cache_utils.py") || frame.In("/transformers/generation/") ||
-           (frame.code == Code::kUser && HasWord(frame, {"generate", "decode"}));
+bool IsKvCache(const Stack& stack) {
+  if (stack.In("/transformers/cache_utils.py")) return true;
+  const bool decodes = stack.Find([](const Frame& frame) {
+    return frame.code == Code::kUser && HasWord(frame, {"generate", "decode"});
   });
+  return IsJoin(stack) &&
+         (decodes || LineHas(stack.user, {"past", "kv", "cache", "keys", "values"}));
+}
+
+bool IsJoin(const Stack& stack) {
+  return stack.Has("/transformers/trainer_pt_utils.py", "nested_concat") ||
+         stack.In("/transformers/cache_utils.py") ||
+         LineHas(stack.user, {"cat(", "concatenate(", "stack(", "pad("});
+}
+
+bool IsWithoutGradients(const Stack& stack) {
+  for (const Frame* frame : stack.frames) {
+    // An optimizer turns them back on for its closure.
+    if (IsAny(frame->function, {"closure", "training_step"})) return false;
+    if (frame->Is("/torch/utils/_contextlib.py", "decorate_context") ||
+        frame->Is("/transformers/trainer.py", "prediction_step") ||
+        frame->In("/loops/evaluation_loop.py") || frame->In("/loops/prediction_loop.py") ||
+        IsWithin(*frame, {"with torch.no_grad():", "with torch.no_grad(),",
+                          "with torch.inference_mode():", "with torch.inference_mode(),"})) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool IsInput(const Stack& stack) {
@@ -87,10 +116,7 @@ bool IsInput(const Stack& stack) {
   const bool by_library = stack.Find([](const Frame& frame) {
     return IsAny(frame.function, {"_prepare_input", "send_to_device", "move_data_to_device"});
   });
-  if (by_library || !stack.user) return by_library;
-  const std::string line = SourceLine(*stack.user);
-  return std::ranges::any_of(Words{".to(", ".cuda(", "device="},
-                             [&](auto part) { return line.find(part) != std::string::npos; });
+  return by_library || LineHas(stack.user, {".to(", ".cuda(", "device="});
 }
 
 }  // namespace gpuwatch

@@ -1,7 +1,9 @@
 // What a program was doing, as far as the names of its frames tell.
 #pragma once
 
-#include "report/model/stack.h"
+#include <vector>
+
+#include "report/model/memory.h"
 
 namespace gpuwatch {
 
@@ -14,14 +16,20 @@ enum class Phase {
   kOptimizer,
 };
 Phase PhaseOf(const Stack& stack);
+// By site.
+std::vector<Phase> PhasesOf(const Memory& memory);
 
 enum class Framework { kNative, kPython, kPyTorch, kTrainer, kLightning };
 Framework FrameworkOf(const Stack& stack);
 
 // Under an evaluation or prediction loop.
 bool IsEvaluating(const Stack& stack);
-// Under a loop that generates tokens.
-bool IsGenerating(const Stack& stack);
+// Joining tensors into a larger one.
+bool IsJoin(const Stack& stack);
+// Extending the keys and values that a language model keeps of the tokens so far.
+bool IsKvCache(const Stack& stack);
+// True only where gradients are plainly off.
+bool IsWithoutGradients(const Stack& stack);
 // A batch on its way to the GPU, or made there.
 bool IsInput(const Stack& stack);
 

@@ -1,6 +1,10 @@
 #include "report/analysis/python_source.h"
 
+#include <climits>
+
 #include "absl/strings/ascii.h"
+#include "interpose/base/text.h"
+#include "report/model/words.h"
 
 namespace gpuwatch {
 namespace {
@@ -62,6 +66,49 @@ std::vector<Statement> StatementsOf(const Source& source) {
     open = scanner.Scan(text, statements.back().code);
   }
   return statements;
+}
+
+bool UserCodeHas(const Stack& stack, std::string_view text) {
+  const Source* searched = nullptr;
+  return stack.Find([&](const Frame& frame) {
+    if (frame.code != Code::kUser || !frame.source || frame.source == searched) return false;
+    searched = frame.source;
+    return std::ranges::any_of(StatementsOf(*frame.source), [&](const Statement& statement) {
+      return Contains(statement.code, text);
+    });
+  });
+}
+
+bool LineHas(const Frame* frame, std::initializer_list<std::string_view> texts) {
+  const std::string line = frame ? SourceLine(*frame) : "";
+  const auto code = UpTo(line, line.find('#'));
+  return std::ranges::any_of(texts, [&](auto text) { return Contains(code, text); });
+}
+
+bool IsWithin(const Frame& frame, std::initializer_list<std::string_view> headers) {
+  if (!frame.source || frame.native) return false;
+  const auto statements = StatementsOf(*frame.source);
+  int indent = INT_MAX;
+  for (auto statement = statements.rbegin(); statement != statements.rend(); ++statement) {
+    if (statement->line > frame.line || statement->indent >= indent) continue;
+    indent = statement->indent;
+    if (statement->code.starts_with("def ")) break;
+    const auto starts = [&](auto header) { return statement->code.starts_with(header); };
+    if (std::ranges::any_of(headers, starts)) return true;
+  }
+  return false;
+}
+
+bool IsFollowedBy(const Frame& frame, std::string_view text) {
+  if (!frame.source || frame.native) return false;
+  int indent = 0;
+  for (const Statement& statement : StatementsOf(*frame.source)) {
+    if (statement.line > frame.line && statement.indent > indent) continue;
+    if (statement.line > frame.line && statement.indent == 0 && frame.function != "<module>") break;
+    indent = statement.indent;
+    if (statement.line >= frame.line && Contains(statement.code, text)) return true;
+  }
+  return false;
 }
 
 }  // namespace gpuwatch

@@ -1,6 +1,7 @@
 // Just enough reading of Python to tell code from comments and strings.
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -16,5 +17,14 @@ struct Statement {
 };
 
 std::vector<Statement> StatementsOf(const Source& source);
+
+// Whether any of the user's files on a stack has this text, outside comments and strings.
+bool UserCodeHas(const Stack& stack, std::string_view text);
+// Whether the frame's own line has any of these.
+bool LineHas(const Frame* frame, std::initializer_list<std::string_view> texts);
+// Whether the frame's line is in a block whose header starts with one of these.
+bool IsWithin(const Frame& frame, std::initializer_list<std::string_view> headers);
+// Whether a statement with this text comes after the line, in its own block or one around it.
+bool IsFollowedBy(const Frame& frame, std::string_view text);
 
 }  // namespace gpuwatch

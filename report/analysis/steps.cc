@@ -12,9 +12,7 @@ namespace {
 bool EndsStep(Phase phase) { return phase == Phase::kBackward || phase == Phase::kOptimizer; }
 
 std::vector<Allocation> RecentAllocations(const Memory& memory) {
-  std::vector<Phase> phases;
-  phases.reserve(memory.sites.size());
-  for (const Site& site : memory.sites) phases.push_back(PhaseOf(*site.stack));
+  const std::vector<Phase> phases = PhasesOf(memory);
   std::vector<Allocation> allocations;
   for (size_t i = 0; i < memory.recent.size(); ++i) {
     const capture::Change& change = memory.recent[i];

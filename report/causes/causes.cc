@@ -4,8 +4,21 @@ namespace gpuwatch {
 namespace {
 
 constexpr std::optional<Finding> (*kMemoryCauses[])(const Oom&) = {
-    EvalAccumulation,
-    OtherProcess,
+    CheckpointOnGpu, EvalAccumulation, Fragmentation,
+    GrowingTensor,   HeldAfterOom,     Leak,
+    MemoryCap,       MissingNoGrad,    OptimizerState,
+    OtherProcess,    OutsidePool,      OversizedRequest,
+    PinnedHost,      Preallocation,    RetainedAcrossSteps,
+    StepTooBig,      WeightsTooBig,
+};
+
+// Where the first explains the same bytes better, the second isn't given.
+constexpr std::pair<std::string_view, std::string_view> kSupersedes[] = {
+    {"held-after-oom", "missing-no-grad"},    {"held-after-oom", "retained-across-steps"},
+    {"missing-no-grad", "eval-accumulation"}, {"missing-no-grad", "retained-across-steps"},
+    {"missing-no-grad", "step-too-big"},      {"eval-accumulation", "step-too-big"},
+    {"growing-tensor", "step-too-big"},       {"oversized-request", "step-too-big"},
+    {"weights-too-big", "step-too-big"},      {"checkpoint-on-gpu", "weights-too-big"},
 };
 
 // In the order in which they are shown.
@@ -32,7 +45,16 @@ std::vector<Finding> Explain(const Process& process) {
       found.push_back(std::move(*finding));
     }
   }
+  for (const auto& [better, worse] : kSupersedes) {
+    if (std::ranges::count(found, better, &Finding::cause) == 0) continue;
+    std::erase_if(found,
+                  [worse = worse](const Finding& finding) { return finding.cause == worse; });
+  }
   std::ranges::stable_sort(found, std::greater(), &Finding::weight);
+  // Most causes leave some idle cache behind, and would not be cured with it.
+  if (found.size() > 1 && found[0].cause != "fragmentation") {
+    std::erase_if(found, [](const Finding& finding) { return finding.cause == "fragmentation"; });
+  }
   return found;
 }
 

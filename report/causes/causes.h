@@ -12,8 +12,23 @@ namespace gpuwatch {
 void Diagnose(Run& run);
 
 // Why memory ran out.
+std::optional<Finding> CheckpointOnGpu(const Oom& oom);
 std::optional<Finding> EvalAccumulation(const Oom& oom);
+std::optional<Finding> Fragmentation(const Oom& oom);
+std::optional<Finding> GrowingTensor(const Oom& oom);
+std::optional<Finding> HeldAfterOom(const Oom& oom);
+std::optional<Finding> Leak(const Oom& oom);
+std::optional<Finding> MemoryCap(const Oom& oom);
+std::optional<Finding> MissingNoGrad(const Oom& oom);
+std::optional<Finding> OptimizerState(const Oom& oom);
 std::optional<Finding> OtherProcess(const Oom& oom);
+std::optional<Finding> OutsidePool(const Oom& oom);
+std::optional<Finding> OversizedRequest(const Oom& oom);
+std::optional<Finding> PinnedHost(const Oom& oom);
+std::optional<Finding> Preallocation(const Oom& oom);
+std::optional<Finding> RetainedAcrossSteps(const Oom& oom);
+std::optional<Finding> StepTooBig(const Oom& oom);
+std::optional<Finding> WeightsTooBig(const Oom& oom);
 
 // Why a GPU was used that wasn't meant. These hold with or without an OOM.
 std::optional<Finding> GpuUsedWhenDisabled(const Process& process);

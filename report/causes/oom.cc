@@ -1,6 +1,10 @@
 #include "report/causes/oom.h"
 
-#include "report/analysis/python_source.h"
+#include <map>
+#include <set>
+
+#include "absl/strings/str_format.h"
+#include "report/model/words.h"
 
 namespace gpuwatch {
 namespace {
@@ -12,6 +16,28 @@ Card CardOf(const Process& process) {
 
 }  // namespace
 
+Bytes Total(const Blocks& blocks) {
+  Bytes bytes = 0;
+  for (const capture::Block* block : blocks) bytes += block->bytes;
+  return bytes;
+}
+
+Bytes Mirrored(const Blocks& blocks, const Blocks& others) {
+  std::multiset<Bytes> sizes;
+  for (const capture::Block* other : others) sizes.insert(other->bytes);
+  Bytes bytes = 0;
+  for (const capture::Block* block : blocks) {
+    // PyTorch may add up to 1 MiB to a large block, to spare splitting it.
+    const Bytes slack = block->bytes > kMiB ? kMiB : 0;
+    auto twin = sizes.find(block->bytes);
+    if (twin == sizes.end()) twin = sizes.lower_bound(block->bytes - slack);
+    if (twin == sizes.end() || *twin > block->bytes + slack) continue;
+    sizes.erase(twin);
+    bytes += block->bytes;
+  }
+  return bytes;
+}
+
 Oom::Oom(const Process& process)
     : process(process),
       failure(*process.oom),
@@ -21,6 +47,10 @@ Oom::Oom(const Process& process)
                                           : failure.ordinal)),
       card(CardOf(process)),
       phase(PhaseOf(*failure.stack)),
+      framework(failure.request == Request::kTensor
+                    ? std::max(FrameworkOf(*failure.stack), Framework::kPyTorch)
+                    : FrameworkOf(*failure.stack)),
+      phases(PhasesOf(memory)),
       steps(FindSteps(memory, failure.stack)),
       growth(FindGrowth(memory, steps)) {}
 
@@ -33,25 +63,18 @@ bool Oom::Matters(Bytes bytes, double share) const {
   return bytes > 0 && static_cast<double>(bytes) >= share * static_cast<double>(wanted);
 }
 
-Bytes Oom::Live(Phase of) const {
-  Bytes bytes = 0;
-  for (const Site& site : memory.sites) {
-    if (site.live.bytes > 0 && !site.backs_tensors && PhaseOf(*site.stack) == of) {
-      bytes += site.live.bytes;
-    }
+const Stack* Oom::MainStack(const Blocks& blocks) const {
+  // By line, since one line has many sites.
+  std::map<const Frame*, Bytes> by_line;
+  std::map<uint32_t, Bytes> by_site;
+  for (const capture::Block* block : blocks) {
+    by_line[memory.sites[block->site].stack->user] += block->bytes;
+    by_site[block->site] += block->bytes;
   }
-  return bytes;
-}
-
-const Site* Oom::Largest(Phase of) const {
-  const Site* largest = nullptr;
-  for (const Site& site : memory.sites) {
-    if (site.live.bytes > (largest ? largest->live.bytes : 0) && !site.backs_tensors &&
-        PhaseOf(*site.stack) == of) {
-      largest = &site;
-    }
-  }
-  return largest;
+  const auto main = std::ranges::max_element(by_site, {}, [&](const auto& site) {
+    return std::pair(by_line[memory.sites[site.first].stack->user], site.second);
+  });
+  return main == by_site.end() ? failure.stack : memory.sites[main->first].stack;
 }
 
 Bytes Oom::RequestAt(const std::vector<Growth>& sites) const {
@@ -62,15 +85,19 @@ Bytes Oom::RequestAt(const std::vector<Growth>& sites) const {
   return there ? failure.requested : 0;
 }
 
-bool UserCodeHas(const Stack& stack, std::string_view text) {
-  const Source* searched = nullptr;
-  return stack.Find([&](const Frame& frame) {
-    if (frame.code != Code::kUser || !frame.source || frame.source == searched) return false;
-    searched = frame.source;
-    return std::ranges::any_of(StatementsOf(*frame.source), [&](const Statement& statement) {
-      return statement.code.find(text) != std::string::npos;
-    });
-  });
+std::string UnusualStep(const Oom& oom) {
+  const auto& steps = oom.steps.recent;
+  if (steps.size() < 3) return "";
+  std::vector<Bytes> sizes;
+  for (size_t i = 0; i + 1 < steps.size(); ++i) sizes.push_back(steps[i].peak - steps[i].floor);
+  std::ranges::sort(sizes);
+  const Bytes usual = std::max<Bytes>(sizes[(sizes.size() - 1) / 2], 1);
+  const Bytes now =
+      oom.memory.tensors + oom.memory.other + oom.failure.requested - steps.back().floor;
+  const double times = static_cast<double>(now) / static_cast<double>(usual);
+  if (times < 1.3) return "";
+  return absl::StrFormat("Step %d was at least %.1f times the usual size of %s.", oom.steps.number,
+                         times, Size(usual));
 }
 
 }  // namespace gpuwatch

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "report/analysis/forecast.h"
+#include "report/analysis/roles.h"
 #include "report/model/caveats.h"
 #include "report/model/headline.h"
 
@@ -56,6 +58,15 @@ json ToJson(const Event& event) {
           {"user_frame", ToJson(event.stack->user)}};
 }
 
+json ToJson(const std::optional<Forecast>& forecast) {
+  if (!forecast) return nullptr;
+  return {{"user_frame", ToJson(forecast->stack->user)},
+          {"ordinal", forecast->ordinal},
+          {"bytes_per_step", forecast->per_step},
+          {"since_step", forecast->since_step},
+          {"steps_left", forecast->steps_left}};
+}
+
 json ToJson(const Process& process) {
   const Event* init = process.First(EventKind::kInit);
   json entry = {{"pid", process.pid},
@@ -68,6 +79,8 @@ json ToJson(const Process& process) {
                 {"simulated", process.simulation.has_value()},
                 {"complete", process.fault.empty()},
                 {"caveats", CaveatsOf(process)},
+                {"shortfall_bytes", process.oom ? json(Shortfall(process)) : json()},
+                {"forecast", ToJson(ForecastOf(process))},
                 {"visible_gpus", json::array()},
                 {"story", json::array()}};
   for (const Gpu& gpu : process.gpus) entry["visible_gpus"].push_back(ToJson(gpu));
@@ -99,6 +112,7 @@ json ToJson(const Process& process, const Memory& memory, const Site& site) {
   return WithStack({{"pid", process.pid},
                     {"layer", Word(site.layer, {"tensor", "device", "managed", "pinned"})},
                     {"ordinal", OrNull(site.ordinal)},
+                    {"role", NameOf(site.role)},
                     {"call", site.api.empty() ? json() : json(site.api)},
                     {"live_bytes", site.live.bytes},
                     {"live_count", site.live.count},

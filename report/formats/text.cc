@@ -1,6 +1,7 @@
 #include "report/formats/text.h"
 
 #include "absl/strings/str_cat.h"
+#include "report/analysis/forecast.h"
 #include "report/formats/text_parts.h"
 #include "report/model/caveats.h"
 #include "report/model/headline.h"
@@ -46,12 +47,11 @@ void WriteReport(const Run& run, Page& page) {
   const Process& lead = Lead(run);
   if (lead.oom) {
     WriteHeadline(run, lead, page);
-    const Finding* cause = CauseOf(run);
-    if (!cause) {
-      WriteNoCause(lead, page.Gap());
-    } else if (cause->stack->user != lead.oom->stack->user) {
-      page.Line("  at " + Place(*lead.oom->stack));
-    }
+    const Bytes shortfall = Shortfall(lead);
+    page.Line(
+        absl::StrCat("  at ", Place(*lead.oom->stack),
+                     shortfall > 0 ? ", which was at least " + Size(shortfall) + " short" : ""));
+    if (!CauseOf(run)) WriteNoCause(lead, page.Gap());
   } else {
     WriteExitLine(run, lead, page);
   }
@@ -89,8 +89,8 @@ void WriteVerdict(const Run& run, Page& page) {
 void WriteRepeat(const Run& run, Page& page) {
   const Process& lead = Lead(run);
   const Finding* cause = CauseOf(run);
-  page.Line(absl::StrCat(Prefix(run, lead), "out of memory at ", Place(*lead.oom->stack), ", ",
-                         cause ? "for the cause above (" + cause->cause + ")" : "as above",
+  page.Line(absl::StrCat(Prefix(run, lead), "out of memory again at ", Place(*lead.oom->stack),
+                         ", ", cause ? "cause: " + cause->cause : "with no known cause",
                          Simulated(lead)));
 }
 
@@ -108,6 +108,7 @@ void WriteExitLine(const Run& run, const Process& process, Page& page) {
     absl::StrAppend(&line, recovered ? "; recovered from " : "; went on after ",
                     Count(ooms, "out-of-memory error"));
   }
+  if (const auto forecast = ForecastOf(process)) line += "; " + Describe(*forecast);
   if (process.Has(capture::kUnknownPython))
     absl::StrAppend(&line, "; Python ", process.python_version,
                     " is unknown, so frames are native only");

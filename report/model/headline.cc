@@ -29,6 +29,14 @@ std::string OomHeadline(const Process& process) {
   return absl::StrCat(gpu, " ran out of memory: ", what, free);
 }
 
+Bytes Shortfall(const Process& process) {
+  const Failure& oom = *process.oom;
+  const Card* card = process.at_oom->CardOf(oom.ordinal);
+  const bool on_card = oom.request == Request::kTensor || oom.request == Request::kDevice;
+  if (!card || !card->free_known || !on_card) return 0;
+  return std::max<Bytes>(oom.requested - card->breakdown.free - card->breakdown.cache, 0);
+}
+
 std::string UsageHeadline(const Process& process) {
   std::string line;
   for (const Gpu& gpu : process.gpus) {

@@ -22,6 +22,21 @@ struct Series {
   uint64_t per_sample = 1;  // allocations in each but the last
 };
 
+// What a site's memory is.
+enum class Role {
+  kOther,
+  kWeights,
+  kGradients,
+  kOptimizerState,
+  kOptimizerTemporaries,
+  kActivations,
+  kEvaluationOutputs,
+  kInputBatches,
+  kKvCache,
+  kCheckpoint,
+  kWorkspaces,
+};
+
 struct Site {
   const Stack* stack = &kNoStack;
   Layer layer = Layer::kTensor;
@@ -37,6 +52,7 @@ struct Site {
   uint64_t last_tick = 0;
   Millis oldest = 0;  // when its oldest live block was made; 0 if that isn't known
   Series history;
+  Role role = Role::kOther;
 };
 
 // One GPU's allocations at one moment, or with Ordinal::kNone the pinned and managed ones.

@@ -70,6 +70,8 @@ struct Failure {
   Request request = Request::kTensor;
   Client client = Client::kProgram;
   bool reached_program = false;
+  bool unrecovered =
+      false;  // its library was to retry, so only hindsight shows that it reached the program
   bool driver_refused = true;
   Bytes requested = 0;
   std::optional<Bytes> driver_free;

@@ -26,15 +26,16 @@ struct Frame {
   std::string function;
   Code code = Code::kUser;
   bool native = false;
+  std::string module;  // of a native frame
   std::string qualified_name;
   std::string short_file;          // as a person would write it
-  const Source* source = nullptr;  // null if unreadable, or edited since the run
+  const Source* source = nullptr;  // null if it is not to be had as it was during the run
 
   [[nodiscard]] bool Is(std::string_view file_end, std::string_view name) const {
     return function == name && file.ends_with(file_end);
   }
   [[nodiscard]] bool In(std::string_view path_part) const {
-    return file.find(path_part) != std::string::npos;
+    return (native ? module : file).find(path_part) != std::string::npos;
   }
 };
 

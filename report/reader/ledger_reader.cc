@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "report/analysis/roles.h"
+
 namespace gpuwatch {
 namespace {
 
@@ -147,6 +149,7 @@ LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, 
   now.peak_tensors = std::max(file.Amount(totals.peaks[capture::kTensorPeak].bytes), now.tensors);
   now.peak_footprint = std::max(
       {file.Amount(totals.peaks[capture::kDriverPeak].bytes), now.footprint(), now.peak_tensors});
+  AssignRoles(now);
   // The peak is the one of the two moments at which more was in use. Idle cache isn't use.
   Memory tensors = AtPeak(file, raw, now, capture::kTensorPeak);
   Memory driver = AtPeak(file, raw, now, capture::kDriverPeak);

@@ -16,7 +16,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reading, time, gpus, held)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SimulationNotes, zero_reads, unsupported)
 
 std::filesystem::path NotesPath(const std::filesystem::path& capture) {
-  return std::filesystem::path(capture).replace_extension(".nvml");
+  return std::filesystem::path(capture).replace_extension(".notes");
 }
 
 Notes LoadNotes(const std::filesystem::path& capture) try {
@@ -27,6 +27,7 @@ Notes LoadNotes(const std::filesystem::path& capture) try {
   saved.at("at_context").get_to(notes.at_context);
   if (saved.contains("at_oom")) notes.at_oom = saved["at_oom"].get<Reading>();
   if (saved.contains("latest")) notes.latest = saved["latest"].get<Reading>();
+  saved.at("sources").get_to(notes.sources);
   saved.at("cpu_request").get_to(notes.cpu_request);
   saved.at("host_free").get_to(notes.host_free);
   saved.at("simulation").get_to(notes.simulation);
@@ -37,6 +38,7 @@ Notes LoadNotes(const std::filesystem::path& capture) try {
 
 void SaveNotes(const std::filesystem::path& capture, const Notes& notes) {
   json saved = {{"at_context", notes.at_context},
+                {"sources", notes.sources},
                 {"cpu_request", notes.cpu_request},
                 {"host_free", notes.host_free},
                 {"simulation", notes.simulation}};

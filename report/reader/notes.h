@@ -6,6 +6,7 @@
 #include <string>
 
 #include "report/model/machine.h"
+#include "report/model/stack.h"
 
 namespace gpuwatch {
 
@@ -15,6 +16,7 @@ struct Notes {
   std::map<std::string, Reading> at_context;  // by UUID
   std::optional<Reading> at_oom;
   std::optional<Reading> latest;
+  std::map<std::string, Source> sources;  // the user's files, which a fix is about to change
   std::string cpu_request;
   Bytes host_free = 0;
   SimulationNotes simulation;

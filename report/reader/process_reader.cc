@@ -110,6 +110,7 @@ std::optional<capture::StateKind> ReadFailures(CaptureFile& file, StackReader& s
         .request = raw.request,
         .client = raw.client,
         .reached_program = raw.outcome == capture::Outcome::kReachedProgram || unrecovered,
+        .unrecovered = unrecovered,
         .driver_refused = raw.driver_refused != 0,
         .requested = std::clamp<Bytes>(raw.requested, 0, Bytes{1} << 62),
         .driver_free =
@@ -181,6 +182,8 @@ bool IsAlive(CaptureFile& file) {
 Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& options,
                     const std::shared_ptr<FramePool>& frames) {
   CaptureFile file(capture);
+  Notes notes = LoadNotes(capture);
+  frames->AddSources(std::move(notes.sources));
   StackReader stacks(file, *frames, options.library_symbols);
   Process process;
   process.storage = frames;
@@ -198,8 +201,10 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   }
   process.latest = latest;
 
-  Notes notes = LoadNotes(capture);
-  if (options.observe && IsAlive(file)) options.observe(file, process, notes);
+  if (options.observe && IsAlive(file)) {
+    notes.sources = frames->sources();
+    options.observe(file, process, notes);
+  }
   ApplyNotes(notes, process);
   AddCards(process, notes, *latest);
   AddCards(process, notes, *peak);

@@ -12,7 +12,7 @@
 namespace gpuwatch {
 
 const Source* FramePool::SourceOf(const std::string& file, capture::Millis started) {
-  constexpr off_t kLargest = 8 << 20;
+  constexpr off_t kLargest = 1 << 20;
   const auto [entry, is_new] = sources_.try_emplace(file);
   struct stat status;
   // A notebook writes its cells as it goes. Any other file that is newer than the run has been
@@ -66,7 +66,8 @@ const std::vector<const Frame*>& FramePool::Native(const std::string& module,
                    .line = has_line ? position.line : 0,
                    .function = position.function.empty() ? absl::StrCat("0x", absl::Hex(address))
                                                          : position.function,
-                   .native = true};
+                   .native = true,
+                   .module = module};
     frame.code = whose == Code::kUser ? WhoseNative(frame) : whose;
     entry->second.push_back(Keep(std::move(frame), setting));
   }

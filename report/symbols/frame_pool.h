@@ -31,6 +31,10 @@ class FramePool {
                                           const Setting& setting);
   const Stack* Keep(Stack stack);
 
+  // Files as they were during the run, to be preferred to what is on disk now.
+  void AddSources(std::map<std::string, Source> sources) { sources_.merge(sources); }
+  [[nodiscard]] const std::map<std::string, Source>& sources() const { return sources_; }
+
  private:
   const Frame* Keep(Frame frame, const Setting& setting);
   const Source* SourceOf(const std::string& file, capture::Millis started);

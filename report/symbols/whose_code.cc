@@ -111,8 +111,8 @@ bool IsLauncher(const Frame& frame) {
 // Frames that say nothing about what an allocation is for.
 bool IsPlumbing(const Frame& frame) {
   return frame.file.starts_with('<') || frame.In("/torch/_ops.py") ||
-         IsAny(frame.function, {"_call_impl", "_wrapped_call_impl", "wrapped", "wrapper",
-                                "<genexpr>", "<listcomp>", "<dictcomp>", "<lambda>"});
+         IsAny(frame.function, {"__torch_function__", "_call_impl", "_wrapped_call_impl", "wrapped",
+                                "wrapper", "<genexpr>", "<listcomp>", "<dictcomp>", "<lambda>"});
 }
 
 }  // namespace

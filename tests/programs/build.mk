@@ -18,6 +18,8 @@ $(eval $(call test_program,known_sizes_dlsym,known_sizes.cc,-O0 -DROUTE_DLSYM))
 $(eval $(call test_program,known_sizes_resolver,known_sizes.cc,-O1 -no-pie -DROUTE_RESOLVER))
 $(eval $(call test_program,runtime_sizes,runtime_sizes.cc,-O2,$(RUNTIME)))
 $(eval $(call test_program,static_sleep,static_sleep.cc,-static))
+$(eval $(call test_program,retrying_pool.so,retrying_pool.cc,$(PLUGIN)))
+$(eval $(call test_program,native_leaks,native_leaks.cc,-O1,$(RUNTIME)))
 
 $(foreach n,11 12,\
   $(eval $(call test_program,libcudart.so.$(n),versioned_runtime.cc,$(PLUGIN) -DRELEASE=$(n) \

@@ -38,13 +38,22 @@ void AnnounceWarnings(const Run& run, bool with_hindsight, int pid, Printed& pri
 }
 
 void AnnounceOom(const Run& run, int pid, Printed& printed, Page& page) {
-  if (run.FirstToFail() && !ReportIfNews(run, pid, printed, page)) WriteRepeat(run, page.Line());
+  const Process* failed = run.FirstToFail();
+  if (!failed) return;
+  // A search for the batch size means to fail, for whatever reason.
+  const Stack& stack = *failed->oom->stack;
+  const bool searching =
+      stack.In("/accelerate/utils/memory.py") || stack.In("/tuner/batch_size_scaling.py");
+  if ((searching && !printed.IsNews("search", pid)) || !ReportIfNews(run, pid, printed, page))
+    WriteRepeat(run, page.Line());
 }
 
 void AnnounceEnd(const Run& run, bool failed, int pid, Printed& printed, Page& page) {
   if (run.processes.empty()) return;
   const Process& lead = Lead(run);
-  if (lead.oom && ReportIfNews(run, pid, printed, page) && failed) return;
+  // A failure that the program recovered from was reported as it happened, if it was worth it.
+  const bool unreported = lead.oom && (failed || lead.oom->unrecovered);
+  if (unreported && ReportIfNews(run, pid, printed, page) && failed) return;
   AnnounceWarnings(run, /*with_hindsight=*/true, pid, printed, page);
   if (lead.oom && failed && !WentOn(lead)) {
     if (pid == 0 || printed.IsNews("verdict " + IdentityOfOom(run), pid))

@@ -12,7 +12,8 @@ REPORT_LIBRARIES = $(OBJ)/interpose/capture/places.o $(SIMGPU_LAUNCH_OBJECTS) \
 
 # Parsing the standard library again for each file would take most of the build's time.
 PRECOMPILED := $(OBJ)/report/precompiled.h
-REPORT_FLAGS := -O1 -DGPUWATCH_VERSION='"$(VERSION)"'
+# GCC 12 wrongly finds copies out of bounds in lists of strings.
+REPORT_FLAGS := -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread -Wno-restrict -DGPUWATCH_VERSION='"$(VERSION)"'
 $(PRECOMPILED).gch: report/precompiled.h
 	$(call say,CXX)
 	@cp $< $(PRECOMPILED)

@@ -31,6 +31,7 @@ struct ReportOptions {
 };
 std::vector<std::string> FormatNames();
 int ReportCommand(const ReportOptions& options);
+int DiffCommand(const std::string& before, const std::string& after, std::optional<Moment> at);
 
 // What the library starts, while the thread that saw the event waits.
 int NotifyCommand(const std::string& event, const std::string& capture);

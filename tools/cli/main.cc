@@ -62,20 +62,24 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   return run;
 }
 
+void AddMoment(CLI::App* command, std::optional<Moment>& moment) {
+  const auto set_moment = [&](const std::string& at) {
+    moment = at == "oom" ? Moment::kOom : at == "peak" ? Moment::kPeak : Moment::kEnd;
+  };
+  command
+      ->add_option_function<std::string>("--at", set_moment,
+                                         "Which moment to show; by default the last OOM, else the "
+                                         "peak, or the latest if the run didn't exit")
+      ->transform(CLI::IsMember({"oom", "peak", "end"}, CLI::ignore_case));
+}
+
 CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
   CLI::App* report = app.add_subcommand("report", "Explain a run, finished or still going");
   report->add_option("PATH", options.path,
                      "A run's folder or one capture; by default, the latest run");
   report->add_option("--format", options.format, "By default, text")
       ->transform(CLI::IsMember(FormatNames(), CLI::ignore_case));
-  const auto set_moment = [&](const std::string& at) {
-    options.at = at == "oom" ? Moment::kOom : at == "peak" ? Moment::kPeak : Moment::kEnd;
-  };
-  report
-      ->add_option_function<std::string>("--at", set_moment,
-                                         "Which moment to show; by default the last OOM, else the "
-                                         "peak, or the latest if the run didn't exit")
-      ->transform(CLI::IsMember({"oom", "peak", "end"}, CLI::ignore_case));
+  AddMoment(report, options.at);
   report->add_option("-o,--output", options.output, "Write to this file")->type_name("FILE");
   return report;
 }
@@ -87,11 +91,16 @@ int Main(std::vector<std::string> words) {
   app.footer("With no command at all: LD_PRELOAD=libgpuwatch.so python train.py");
   RunOptions run_options;
   ReportOptions report_options;
+  std::string before;
   std::string spec;
   std::string event;
   std::string capture;
   const CLI::App* run = AddRun(app, run_options);
   const CLI::App* report = AddReport(app, report_options);
+  CLI::App* diff = app.add_subcommand("diff", "Show what changed between two runs, site by site");
+  diff->add_option("BEFORE", before, "A run's folder or one capture")->required();
+  diff->add_option("AFTER", report_options.path, "Another")->required();
+  AddMoment(diff, report_options.at);
   CLI::App* simulate = app.add_subcommand(
       "simulate", "Run a command on a simulated GPU, unwatched: simulate SPEC COMMAND...");
   simulate->add_option("SPEC", spec, kSpecHelp)->required();
@@ -120,6 +129,7 @@ int Main(std::vector<std::string> words) {
     if (takes_command && command.empty()) return fail(name + ": no command was given", kUsageError);
     if (*run) return RunCommand(run_options, command);
     if (*simulate) return SimulateCommand(spec, command);
+    if (*diff) return DiffCommand(before, report_options.path, report_options.at);
     if (*report) return ReportCommand(report_options);
     if (!*notify) return fail("no command was given; see gpuwatch --help", kUsageError);
     umask(077);

@@ -36,7 +36,7 @@ bool Printed::IsNews(const std::string& what, int pid) {
 
 std::string Identity(const Finding& finding) { return finding.cause + " " + Place(*finding.stack); }
 
-// By cause alone: a batch-size search fails for one reason at many lines.
+// By cause alone: a program that retries fails for one reason at many lines.
 std::string IdentityOfOom(const Run& run) {
   if (!run.findings.empty() && run.findings[0].explains_oom) return "oom " + run.findings[0].cause;
   return "oom " + Place(*run.FirstToFail()->oom->stack);

@@ -6,6 +6,7 @@
 
 #include "interpose/capture/places.h"
 #include "report/causes/causes.h"
+#include "report/formats/diff.h"
 #include "report/formats/json.h"
 #include "report/formats/text.h"
 #include "report/nvml/observe.h"
@@ -41,6 +42,20 @@ std::filesystem::path ChoosePath(const std::string& given) {
   throw std::runtime_error("no run has been recorded yet; start one with: gpuwatch run COMMAND");
 }
 
+Run Read(const std::string& path, ReadOptions options) {
+  options.observe = [](CaptureFile& file, const Process& process, Notes& notes) {
+    const Nvml nvml = NvmlFor(file.Text(file.header().simulation));
+    Reading now = TakeReading(nvml, process);
+    if (now.gpus.empty()) return;
+    notes.latest = std::move(now);
+    notes.simulation = nvml.Simulation();
+  };
+  Run run = ReadRun(ChoosePath(path), options);
+  run.is_latest = path.empty();
+  Diagnose(run);
+  return run;
+}
+
 }  // namespace
 
 std::vector<std::string> FormatNames() {
@@ -49,21 +64,22 @@ std::vector<std::string> FormatNames() {
   return names;
 }
 
+int DiffCommand(const std::string& before, const std::string& after, std::optional<Moment> at) {
+  const Run first = Read(before, {.moment = at});
+  const Run second = Read(after, {.moment = at});
+  Page page(WantsColour(STDOUT_FILENO));
+  WriteDiff(first, second, page);
+  std::cout << page.text();
+  return 0;
+}
+
 int ReportCommand(const ReportOptions& options) {
   const Format& format = *std::ranges::find(kFormats, options.format, &Format::name);
-  ReadOptions read = {.moment = options.at, .library_symbols = format.whole_stacks};
-  read.observe = [](CaptureFile& file, const Process& process, Notes& notes) {
-    const Nvml nvml = NvmlFor(file.Text(file.header().simulation));
-    Reading now = TakeReading(nvml, process);
-    if (!now.gpus.empty()) notes.latest = std::move(now), notes.simulation = nvml.Simulation();
-  };
-  Run run = ReadRun(ChoosePath(options.path), read);
-  run.is_latest = options.path.empty();
+  const Run run =
+      Read(options.path, {.moment = options.at, .library_symbols = format.whole_stacks});
   if (options.at == Moment::kOom && !run.FirstToFail()) {
     throw std::runtime_error("--at oom: this run had no out-of-memory error; try --at peak");
   }
-  Diagnose(run);
-
   const bool to_file = !options.output.empty() && options.output != "-";
   std::ofstream file;
   if (to_file) {

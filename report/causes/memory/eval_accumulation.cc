@@ -67,7 +67,8 @@ void AdviseTrainer(const Oom& oom, const Growth& pile, Finding& finding) {
 
 std::optional<Finding> EvalAccumulation(const Oom& oom) {
   const auto parts = oom.Growing([](const Growth& part) {
-    return part.site->layer == Layer::kTensor && IsEvaluating(*part.site->stack);
+    return part.site->layer == Layer::kTensor && IsEvaluating(*part.site->stack) &&
+           !IsKvCache(*part.site->stack);
   });
   const Growth pile = Sum(parts);
   // The first copy can be the one that fails, before any site has a history.
@@ -80,7 +81,7 @@ std::optional<Finding> EvalAccumulation(const Oom& oom) {
   Finding finding = {.cause = "eval-accumulation",
                      .stack = parts.empty() ? oom.failure.stack : pile.site->stack,
                      .wont_help = "a smaller batch, torch.no_grad(), torch.cuda.empty_cache()",
-                     .weight = oom.Share(pile.bytes + request + wasted)};
+                     .weight = oom.WeightOfWaste(pile.bytes + request + wasted)};
   if (parts.empty()) {
     finding.evidence = {
         absl::StrCat("Joining the batches so far needed ", Size(request), " more.")};

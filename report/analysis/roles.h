@@ -1,0 +1,19 @@
+// What a site's memory is, inferred from its stack and from how long its blocks live.
+#pragma once
+
+#include <string_view>
+
+#include "report/analysis/steps.h"
+
+namespace gpuwatch {
+
+Role RoleOf(const Site& site, const Steps& steps);
+// Sets the role of each site.
+void AssignRoles(Memory& memory);
+std::string_view NameOf(Role role);
+
+// cuBLAS's workspaces are cut from PyTorch's pool by the first matrix product on each thread, so
+// they share that product's site.
+bool IsWorkspace(const Site& site, const capture::Block& block);
+
+}  // namespace gpuwatch

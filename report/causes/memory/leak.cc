@@ -1,0 +1,91 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/causes/causes.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr int64_t kFewestBlocks = 4;
+
+bool SameCall(const Stack& a, const Stack& b) {
+  return a.user == b.user && (a.user || a.library == b.library);
+}
+
+// What it holds before a call has risen through each of the last quarters of its life.
+bool KeepsRising(const Site& site) {
+  const auto& samples = site.history.samples;
+  if (site.live.count < kFewestBlocks || std::ssize(samples) < kFewestBlocks) return false;
+  const auto floor = [&](size_t quarter) {
+    return samples[(samples.size() - 1) * quarter / 4].floor;
+  };
+  return floor(2) < floor(3) && floor(3) < floor(4);
+}
+
+// It is called in the loop that failed, and so hasn't finished, as a start-up loop would have.
+bool StillRunning(const Oom& oom, const Site& site) {
+  if (SameCall(*site.stack, *oom.failure.stack)) return true;
+  const uint64_t gap = (site.last_tick - site.first_tick) / site.allocated.count + 1;
+  const uint64_t lately = site.history.samples[site.history.samples.size() / 2].tick;
+  const auto in_same_loop = [&](const Site& other) {
+    return SameCall(*other.stack, *oom.failure.stack) && other.first_tick < site.last_tick &&
+           other.last_tick > lately;
+  };
+  return oom.memory.tick - site.last_tick <= 8 * gap &&
+         std::ranges::any_of(oom.memory.sites, in_same_loop);
+}
+
+Fix Advise(const Site& site) {
+  const Frame* creates = site.stack->Find([](const Frame& frame) {
+    return frame.native && frame.code != Code::kUser &&
+           (frame.function.find("Create") != std::string::npos ||
+            frame.function.find("Init") != std::string::npos);
+  });
+  if (creates && site.stack->library) {
+    return {"call " + site.stack->library->function + " once, outside the loop",
+            "or destroy each handle when you have done with it"};
+  }
+  const bool runtime = site.api.starts_with("cuda");
+  const std::string free = site.api == "cuMemCreate" ? "cuMemUnmap and cuMemRelease"
+                           : site.api.find("Register") != std::string::npos
+                               ? (runtime ? "cudaHostUnregister" : "cuMemHostUnregister")
+                           : site.layer == Layer::kPinned
+                               ? (runtime ? "cudaFreeHost" : "cuMemFreeHost")
+                           : runtime ? "cudaFree"
+                                     : "cuMemFree";
+  return {"free each block with " + free + " when you have done with it",
+          "on every path, early returns too; or allocate it once, outside the loop"};
+}
+
+}  // namespace
+
+std::optional<Finding> Leak(const Oom& oom) {
+  const Site* worst = nullptr;
+  for (const Site& site : oom.memory.sites) {
+    // A pool's growth is its users' doing.
+    const bool pool = site.client == Client::kPyTorch || site.client == Client::kCuPy ||
+                      site.client == Client::kXla;
+    if (site.layer != Layer::kTensor && !pool && KeepsRising(site) && StillRunning(oom, site) &&
+        (!worst || site.live.bytes > worst->live.bytes)) {
+      worst = &site;
+    }
+  }
+  if (!worst || !oom.Matters(worst->live.bytes)) return std::nullopt;
+  const bool never = worst->live.count == worst->allocated.count;
+  return Finding{
+      .cause = "leak",
+      .summary = absl::StrCat("this line allocates again and again, and the memory is ",
+                              never ? "never" : "not always", " freed."),
+      .stack = worst->stack,
+      .evidence = {absl::StrFormat("Of its %s, %s are still alive and hold %s. That grows %s a "
+                                   "call, and hasn't levelled off.",
+                                   Count(worst->allocated.count, "allocation"),
+                                   never ? "all" : std::to_string(worst->live.count),
+                                   Size(worst->live.bytes),
+                                   Size(worst->live.bytes / worst->allocated.count))},
+      .fixes = {Advise(*worst),
+                {"if the program needs them all at once, work through the data in parts"}},
+      .weight = oom.WeightOfWaste(worst->live.bytes) + (worst->layer == Layer::kDevice ? 0 : 1)};
+}
+
+}  // namespace gpuwatch

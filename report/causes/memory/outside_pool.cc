@@ -1,0 +1,62 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/analysis/segments.h"
+#include "report/causes/causes.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+// A library that asked for less afterwards, and got it, has done without.
+bool FellBack(const Oom& oom) {
+  return std::ranges::any_of(
+      oom.process.latest->MemoryOf(oom.failure.ordinal).sites, [&](const Site& site) {
+        return site.layer == Layer::kDevice && !site.backs_tensors &&
+               site.last_tick == oom.failure.tick + 1 && site.peak_bytes < oom.failure.requested;
+      });
+}
+
+std::string LibraryOn(const Stack& stack) {
+  for (const auto& [module, name] : {std::pair("/libnccl", "NCCL"),
+                                     {"/libcublas", "cuBLAS"},
+                                     {"/libcudnn", "cuDNN"},
+                                     {"/libcusolver", "cuSOLVER"},
+                                     {"/libcufft", "cuFFT"},
+                                     {"/libcusparse", "cuSPARSE"},
+                                     {"/cupy", "CuPy"},
+                                     {"/numba", "Numba"}}) {
+    if (stack.In(module)) return name;
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<Finding> OutsidePool(const Oom& oom) {
+  const Failure& failure = oom.failure;
+  if ((failure.request != Request::kDevice && failure.request != Request::kModule) ||
+      failure.client == Client::kPyTorch) {
+    return std::nullopt;
+  }
+  const Bytes releasable = ReleasableCache(oom.memory);
+  if (releasable < 32 * kMiB || releasable + oom.card.breakdown.free < failure.requested ||
+      FellBack(oom)) {
+    return std::nullopt;
+  }
+  const std::string library = LibraryOn(*failure.stack);
+  return Finding{
+      .cause = "outside-pool",
+      .summary = absl::StrCat(library.empty() ? "code outside PyTorch" : library,
+                              " found no memory, while PyTorch's cache sat idle."),
+      .stack = failure.stack,
+      .evidence = {absl::StrFormat("PyTorch keeps %s that it isn't using, and gives it up only "
+                                   "when it runs short itself.",
+                                   Size(releasable)),
+                   "The error that follows may not mention memory, but this is its cause."},
+      .fixes = {{"torch.cuda.empty_cache()", "just before this line; it costs a few milliseconds"},
+                {"torch.cuda.set_per_process_memory_fraction(0.9)",
+                 "at the start, to leave other libraries a margin"}},
+      .weight = oom.WeightOfWaste(releasable)};
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,143 @@
+#include <bit>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/causes/causes.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+void AdviseForGradients(const Oom& oom, Bytes weights, Finding& finding) {
+  finding.summary = "training needs a gradient for every weight, and they don't fit.";
+  finding.evidence.push_back(
+      absl::StrCat("The weights take ", Size(weights), ", and their gradients as much again."));
+  finding.fixes = {{"train fewer weights: parameter.requires_grad_(False) on the rest, or LoRA",
+                    "which changes what the model can learn"},
+                   {oom.framework == Framework::kLightning ? "Trainer(precision=\"bf16-true\")"
+                                                           : "model.to(torch.bfloat16)",
+                    "which halves float32 weights and gradients, and is less precise"}};
+  finding.wont_help = "a smaller batch";
+}
+
+void AdviseForTraining(const Oom& oom, int64_t factor, Finding& finding) {
+  const std::string same =
+      "which keeps the effective batch, and so the training, the same, BatchNorm aside";
+  const char* recompute =
+      "which recomputes activations in the backward pass, and takes about a third longer";
+  const char* halves = "which about halves the activations, and changes the numbers slightly";
+  if (oom.framework == Framework::kTrainer) {
+    finding.fixes = {{absl::StrFormat("divide per_device_train_batch_size by %d or more, and "
+                                      "multiply gradient_accumulation_steps by the same",
+                                      factor),
+                      same},
+                     {"TrainingArguments(gradient_checkpointing=True)", recompute},
+                     {"TrainingArguments(bf16=True)", halves}};
+  } else if (oom.framework == Framework::kLightning) {
+    finding.fixes = {
+        {absl::StrFormat("divide the batch size by %d or more, and multiply Trainer's "
+                         "accumulate_grad_batches by the same",
+                         factor),
+         same},
+        {"Trainer(precision=\"bf16-mixed\")", halves},
+        {"torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)", recompute}};
+  } else {
+    finding.fixes = {
+        {absl::StrFormat("split the batch into %d or more parts, and call backward() on each "
+                         "before optimizer.step()",
+                         factor),
+         "with each loss divided by their number, " + same},
+        {"torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)", recompute},
+        {"with torch.autocast(\"cuda\", torch.bfloat16):",
+         std::string("around the forward pass, ") + halves}};
+  }
+}
+
+void Advise(const Oom& oom, int64_t factor, Finding& finding) {
+  const Stack& stack = *oom.failure.stack;
+  const bool no_gradients = IsWithoutGradients(stack);
+  const bool trains = !no_gradients && !IsEvaluating(stack) &&
+                      (oom.steps.training || oom.framework != Framework::kPyTorch ||
+                       UserCodeHas(stack, "backward"));
+  if (trains) return AdviseForTraining(oom, factor, finding);
+  if (!no_gradients && oom.phase == Phase::kForward) {
+    finding.fixes.push_back(
+        {"with torch.no_grad():",
+         "around the forward pass, if no backward pass follows it and it isn't there already"});
+  }
+  finding.fixes.push_back(
+      {absl::StrFormat(
+           "divide %s by %d or more",
+           oom.framework == Framework::kTrainer ? "per_device_eval_batch_size" : "the batch size",
+           factor),
+       "which gives the same results"});
+}
+
+}  // namespace
+
+std::optional<Finding> StepTooBig(const Oom& oom) {
+  const Steps& steps = oom.steps;
+  if (steps.recent.empty() || oom.failure.request != Request::kTensor ||
+      oom.phase == Phase::kWeights || oom.phase == Phase::kCheckpointLoad) {
+    return std::nullopt;
+  }
+  const auto born_now = [&](bool backward) {
+    return oom.BlocksWhere([&](const capture::Block& block, Phase phase) {
+      return block.tick >= steps.current_start() && phase != Phase::kOptimizer &&
+             phase != Phase::kWeights && (phase == Phase::kBackward) == backward;
+    });
+  };
+  const Blocks weights = oom.BlocksIn(Phase::kWeights);
+  Blocks forward = born_now(false);
+  Blocks backward = born_now(true);
+  const capture::Block request = {.bytes =
+                                      oom.phase == Phase::kOptimizer ? 0 : oom.failure.requested};
+  if (oom.phase == Phase::kBackward) backward.push_back(&request);
+  const Bytes gradients = Mirrored(backward, weights);
+  const Bytes step =
+      Total(forward) + Total(backward) + (oom.phase == Phase::kBackward ? 0 : request.bytes);
+  const Bytes batch = step - gradients;
+  if (!oom.Matters(oom.phase == Phase::kOptimizer ? batch : step, 0.2)) return std::nullopt;
+  // A step like those that fitted isn't the cause when the floor has been rising under it.
+  const std::string unusual = UnusualStep(oom);
+  if (unusual.empty() && oom.Matters(Sum(oom.growth).bytes, 0.1)) return std::nullopt;
+
+  Finding finding = {.cause = "step-too-big",
+                     .summary = "one step needs more memory than the GPU has left.",
+                     .stack = oom.MainStack(forward),
+                     .wont_help = "torch.cuda.empty_cache()",
+                     .weight = oom.Share(step)};
+  if (batch < gradients / 2) {
+    finding.stack = oom.failure.stack;
+    AdviseForGradients(oom, Total(weights), finding);
+    return finding;
+  }
+  const Bytes fixed =
+      oom.memory.tensors + oom.memory.other - std::min(batch - request.bytes, oom.memory.tensors);
+  const Bytes left = std::max<Bytes>(oom.Room() - fixed, 1);
+  finding.evidence.push_back(
+      absl::StrFormat("Step %d had asked for %s that grows with the batch, beside %s that doesn't.",
+                      steps.number, Size(batch), Size(fixed)));
+  if (!unusual.empty()) finding.evidence.push_back(unusual);
+  if (left < batch) {
+    finding.evidence.push_back(absl::StrFormat(
+        "So at most %d%% of this batch could fit. The step hadn't finished, so it may be far less.",
+        100 * left / batch));
+  } else {
+    finding.evidence.emplace_back(
+        "The step hadn't finished, so how much it needs in all isn't known.");
+  }
+  Advise(oom,
+         static_cast<int64_t>(
+             std::bit_ceil(static_cast<uint64_t>(std::max<Bytes>(batch / left + 1, 2)))),
+         finding);
+  if (!unusual.empty()) {
+    finding.fixes.insert(
+        finding.fixes.begin(),
+        {"limit the size of a batch: truncate long inputs, or batch by total length",
+         "since the usual steps fit"});
+  }
+  return finding;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,54 @@
+"""A program that runs out of memory, and the change that its first printed fix asks for."""
+
+import dataclasses
+import textwrap
+
+from harness import marked, place
+
+START = "import torch\nfrom models import *\n"
+GPU = '.to_empty(device="cuda")'
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    cause: str
+    spec: str
+    code: str
+    says: str = ""  # a part of the first fix
+    edits: tuple = ()  # pairs of old and new text
+    env: dict = dataclasses.field(default_factory=dict)
+    evidence: str = ""
+
+    def write(self, machine):
+        return machine.script(START + textwrap.dedent(self.code).replace(".gpu()", GPU))
+
+    def fails_and_is_fixed(self, machine):
+        script = self.write(machine)
+        result = machine.preload(script, spec=self.spec)
+        assert result.status != 0, result
+        assert result.causes[:1] == [self.cause], result
+        finding = result.findings[0]
+        assert place(finding) == marked(script), result
+        assert self.says in finding["fixes"][0], result
+        assert self.evidence in " ".join([finding["summary"], *finding["evidence"]]), result
+
+        text = script.read_text()
+        for old, new in zip(self.edits[::2], self.edits[1::2]):
+            assert old in text
+            text = text.replace(old, new)
+        script.write_text(text)
+        fixed = machine.preload(script, spec=self.spec, env=self.env)
+        assert fixed.status == 0, fixed
+        return result, fixed
+
+    def lacks_the_cause(self, machine):
+        result = machine.preload(self.write(machine), spec=self.spec, env=self.env)
+        assert result.report()["ooms"], "the look-alike must run out of memory too"
+        assert self.cause not in result.causes, result
+        if self.says:
+            assert result.causes[:1] == [self.says], result
+
+
+def name(case):
+    return f"{case.cause}-{case.name}"

@@ -1,0 +1,32 @@
+// Stands for a framework's pool. It reaches the driver as XLA does, by dlsym of versioned names,
+// and follows the same rules: take most of the card unless told not to, and retry with less.
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+namespace {
+
+template <typename Function>
+Function* Driver(const char* symbol) {
+  return reinterpret_cast<Function*>(dlsym(dlopen("libcuda.so.1", RTLD_LAZY), symbol));
+}
+
+}  // namespace
+
+// Takes `wanted` bytes, or as much as it can down to `least`. Non-zero if it gave up.
+extern "C" int Grow(size_t wanted, size_t least) {
+  for (; wanted >= least; wanted -= wanted / 10) {
+    CUdeviceptr address = 0;
+    if (Driver<decltype(cuMemAlloc)>("cuMemAlloc_v2")(&address, wanted) == CUDA_SUCCESS) return 0;
+  }
+  return 1;
+}
+
+extern "C" int Preallocate() {
+  if (getenv("XLA_PYTHON_CLIENT_PREALLOCATE") || getenv("TF_FORCE_GPU_ALLOW_GROWTH")) return 0;
+  size_t free = 0;
+  size_t total = 0;
+  Driver<decltype(cuMemGetInfo)>("cuMemGetInfo_v2")(&free, &total);
+  return Grow(free / 5 * 4, 1 << 20);
+}
