@@ -43,7 +43,7 @@ $(OBJ)/%.o: %.cc
 	$(call say,CXX)
 	@$(CXX) $(BASE_FLAGS) $(CXXFLAGS) $(PART_FLAGS) -MMD -MP -c $< -o $@
 
-.PHONY: demo run-demo test test-build test-gpu run-tests lint install
+.PHONY: demo run-demo test test-build sanitized test-gpu run-tests lint install
 demo:
 	@scripts/setup build $(CACHE) $(TOOLKIT)
 	@$(MAKE) run-demo
@@ -53,10 +53,12 @@ run-demo: all $(DEMO)
 test:
 	@scripts/setup test $(CACHE)
 	@scripts/setup build $(CACHE) $(TOOLKIT)
-	@$(MAKE) test-build WERROR=-Werror
+	@$(MAKE) test-build sanitized WERROR=-Werror
 	$(BUILD)/tests/unit --gtest_brief=1
 	$(PYTHON) -m pytest -n $(shell nproc) $(PYTEST_FLAGS)
 test-build: all $(DEMO) $(TEST_PRODUCTS)
+
+sanitized: $(SANITIZED_PRODUCTS)
 
 # Builds nothing and installs nothing: the machine with the GPU may have no way to.
 test-gpu:

@@ -50,7 +50,9 @@ def live_at(report, where, layer=None):
 
 class Result:
     def __init__(self, machine, done, out, spec):
-        self.machine, self.out, self.spec = machine, out, spec
+        self.machine, self.out = machine, out
+        if ON_HARDWARE and spec:
+            ballast.disguise(spec, out)
         self.status, self.stdout, self.stderr = done.returncode, done.stdout, done.stderr
 
     def __repr__(self):
@@ -64,11 +66,7 @@ class Result:
 
     @property
     def findings(self):
-        findings = self.report()["findings"]
-        # On hardware the ballast stands in for a smaller card, not for a neighbour.
-        if ON_HARDWARE and "busy" not in (self.spec or ""):
-            return [finding for finding in findings if finding["cause"] != "other-process"]
-        return findings
+        return self.report()["findings"]
 
     @property
     def causes(self):

@@ -124,7 +124,7 @@ def test_a_healthy_process_prints_one_line(machine):
     result = machine.preload(script, env={"CUDA_VISIBLE_DEVICES": "0"})
     assert result.stdout == ""
     assert re.fullmatch(
-        r"gpuwatch: used GPU 0 \(nvidia-smi \d, .*\), peak 64 MiB of .*; CUDA_VISIBLE_DEVICES=0.*\n",
+        r"gpuwatch: used GPU 0 \(nvidia-smi \d, .*\), peak 64 MiB .*; CUDA_VISIBLE_DEVICES=0.*\n",
         result.stderr,
     )
 

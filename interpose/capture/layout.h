@@ -89,7 +89,8 @@ enum class Client : uint8_t {
   kXla,
   kNumba,
   kNccl,
-  kLast = kNccl
+  kDriverPool,
+  kLast = kDriverPool
 };
 
 // A run of consecutive allocations.
@@ -116,7 +117,7 @@ struct Holding {
   int64_t count;
 };
 
-// A ledger has two peaks, since PyTorch's tensors and its pool peak at different moments.
+// A ledger has two peaks, since what is cut from pools and the pools peak at different moments.
 enum PeakKind { kTensorPeak, kDriverPeak, kPeakKinds };
 
 struct Site {
@@ -124,7 +125,8 @@ struct Site {
   TextId api;
   Layer layer;
   Client client;
-  uint16_t padding;
+  uint8_t pooled;  // its blocks are cut from a reserve of the driver's, which is a block too
+  uint8_t padding;
   Ordinal ordinal;
   uint32_t history;  // 1 + an index into the ledger's histories, or 0
   Holding live;
@@ -219,6 +221,7 @@ enum class EventKind : uint8_t {
   kContextEnd,
   kUse,  // a GPU's first allocation, and its first after each late write of a variable
   kChild,
+  kUseAfterFork,  // CUDA had been started in the process that this one was forked from
   kViolation,
 };
 
@@ -258,6 +261,7 @@ enum HeaderFlag : uint32_t {
   kCutStacks = 1 << 8,
   kCutStory = 1 << 9,
   kCutFailures = 1 << 10,
+  kUnlistedBlocks = 1 << 15,
 };
 
 struct Header {
@@ -272,6 +276,9 @@ struct Header {
   Millis ended;
   int32_t exit_status;
   TextId run;
+  int32_t rank;        // or -1
+  TextId job;          // what a launcher calls the job, on every host
+  TextId forked_from;  // the capture of an ancestor that had started CUDA
   TextId host;
   TextId folder;  // the working folder, for relative file names
   TextId python_version;
@@ -280,7 +287,6 @@ struct Header {
   TextId copy_to;     // an output folder that is not safe to map
   char fault[128];    // why recording stopped early, or empty
   uint32_t gpu_count;
-  uint32_t padding;
   Gpu gpus[kMaxGpus];
   Table<char> text;
   Table<Node> nodes;

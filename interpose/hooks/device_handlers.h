@@ -31,6 +31,7 @@ CUresult TryContext(const Call& call, CUdevice device, Attempt attempt, OnSucces
   Recorder* recorder = IsGpu(ordinal) ? Recorder::Start(call) : nullptr;
   if (recorder) Admit(call, *recorder, ordinal);
   const CUresult result = attempt();
+  if (IsUnstarted(result)) RecordUseAfterFork(call);
   if (recorder && result == CUDA_SUCCESS) on_success(*recorder, ordinal);
   if (recorder && IsOom(result)) {
     RecordContext(call, *recorder, ordinal, result);
@@ -137,6 +138,7 @@ template <typename Function>
 cudaError_t SetDevice(Real<Function> real, int ordinal) {
   static_assert(int{CUDA_ERROR_INVALID_DEVICE} == int{cudaErrorInvalidDevice});
   const cudaError_t result = real(ordinal);
+  if (IsUnstarted(result)) RecordUseAfterFork(real.call);
   RecordSelection(real.call, Ordinal{ordinal}, result);
   return result;
 }

@@ -9,8 +9,10 @@
 #include <utility>
 
 #include "interpose/base/processor.h"
+#include "interpose/hooks/array_handlers.h"
 #include "interpose/hooks/device_handlers.h"
 #include "interpose/hooks/memory_handlers.h"
+#include "interpose/hooks/pool_handlers.h"
 #include "interpose/hooks/table.h"
 #include "interpose/hooks/virtual_memory_handlers.h"
 #include "interpose/loader/module.h"
@@ -23,6 +25,7 @@
 #undef cuCtxPushCurrent
 #undef cuDevicePrimaryCtxRelease
 #undef cuDevicePrimaryCtxReset
+#undef cuIpcOpenMemHandle
 #undef cuMemHostRegister
 
 namespace gpuwatch {
@@ -37,14 +40,14 @@ struct Row {
   int since;
   void* (*wrap)(void* real);
 };
-const Row* RowFor(const char* name, int version);
+const Row* RowFor(const char* name, int version, bool per_thread);
 
 template <typename Function, typename... Status>
 CUresult GetProcAddress(Real<Function> real, const char* name, void** function, int version,
                         cuuint64_t flags, Status... status) {
   const CUresult result = real(name, function, version, flags, status...);
   if (result != CUDA_SUCCESS || !name || !function || !*function) return result;
-  const Row* row = RowFor(name, version);
+  const Row* row = RowFor(name, version, flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
   if (!row) return result;
   // A newer version may have a newer ABI. It doesn't if it resolves to the same function.
   void* known = *function;
@@ -110,11 +113,13 @@ GPUWATCH_DRIVER_HOOKS(DEFINE_HOOK)
   {#symbol, name, since, &Wrapper<Hook_##symbol, Function>::Wrap},
 constexpr Row kRows[] = {GPUWATCH_DRIVER_HOOKS(DEFINE_ROW)};
 
-const Row* RowFor(const char* name, int version) {
+// A per-thread twin follows its plain row, and is chosen only when asked for.
+const Row* RowFor(const char* name, int version, bool per_thread) {
   const Row* newest = nullptr;
   for (const Row& row : kRows) {
-    if (row.since <= version && (!newest || row.since > newest->since) &&
-        strcmp(row.name, name) == 0) {
+    if (row.since <= version && (!newest || row.since >= newest->since) &&
+        strcmp(row.name, name) == 0 &&
+        (per_thread || !std::string_view(row.symbol).ends_with("_ptsz"))) {
       newest = &row;
     }
   }

@@ -16,9 +16,13 @@ using capture::Layer;
 static_assert(int{CUDA_ERROR_OUT_OF_MEMORY} == int{cudaErrorMemoryAllocation});
 constexpr bool IsOom(int result) { return result == CUDA_ERROR_OUT_OF_MEMORY; }
 
+static_assert(int{CUDA_ERROR_NOT_INITIALIZED} == int{cudaErrorInitializationError});
+constexpr bool IsUnstarted(int result) { return result == CUDA_ERROR_NOT_INITIALIZED; }
+
 // Records the result of a request for memory in the current context. `address` is read on success.
 template <typename Result, typename Address>
 Result Conclude(Call& call, Result result, Layer layer, Bytes bytes, Address address) {
+  if (IsUnstarted(result)) RecordUseAfterFork(call);
   Recorder* recorder = result == 0 || IsOom(result) ? Recorder::Start(call) : nullptr;
   if (!recorder) return result;
   if (result == 0) {
@@ -58,16 +62,17 @@ auto Register(Real<Function> real, void* address, size_t bytes, unsigned flags) 
                   [&] { return AddressOf(address); });
 }
 
-template <typename Function, typename Address>
-auto Free(Real<Function> real, Address address) {
+template <typename Function, typename Address, typename... Stream>
+auto Free(Real<Function> real, Address address, Stream... stream) {
   const PendingFree pending(AddressOf(address));
-  const auto result = real(address);
+  const auto result = real(address, stream...);
   if (result == 0) pending.Commit();
   return result;
 }
 
+// For a call that can run out of memory though it names no size, and gives us nothing to count.
 template <typename Function, typename... Arguments>
-CUresult LoadCode(Real<Function> real, Arguments... arguments) {
+CUresult MayRunOut(Real<Function> real, Arguments... arguments) {
   const CUresult result = real(arguments...);
   if (Recorder* recorder = IsOom(result) ? Recorder::Start(real.call) : nullptr) {
     RecordFailure(real.call, *recorder, {capture::Request::kModule, driver::CurrentGpu(), 0});

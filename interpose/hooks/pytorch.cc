@@ -2,7 +2,9 @@
 // come with its per-device lock held.
 #include <cstdint>
 
+#include "interpose/base/processor.h"
 #include "interpose/loader/next.h"
+#include "interpose/tracker/devices.h"
 #include "interpose/tracker/memory.h"
 
 namespace gpuwatch {
@@ -55,6 +57,16 @@ void OnOom(const char* symbol, const void* caller, int64_t bytes, int64_t alloca
                                                      int64_t reserved, Device device) {      \
     OnOom(#oom, __builtin_return_address(0), bytes, allocated, reserved, device);            \
   }
+
+// PyTorch refuses a forked child by itself, before it makes any call to CUDA.
+extern "C" [[gnu::used]] void* gpuwatch_route_lazy_init(void** arguments, const void* caller) {
+  const auto type = static_cast<int8_t>(reinterpret_cast<intptr_t>(arguments[0]));
+  if (type == kCuda && Recorder::IsBadFork() && Call::MayRecord())
+    RecordUseAfterFork(Call("PyTorch", caller));
+  return NextDefinition("_ZN5torch5utils16device_lazy_initEN3c1010DeviceTypeE", caller);
+}
+GPUWATCH_EXPORT_ROUTED(_ZN5torch5utils16device_lazy_initEN3c1010DeviceTypeE,
+                       gpuwatch_route_lazy_init);
 
 // The totals became unsigned in PyTorch 2.0, which changed the names.
 EXPORT_HOOKS(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE,

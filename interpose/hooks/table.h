@@ -4,6 +4,7 @@
 
 // HOOK(exported symbol, name in cuGetProcAddress, version that introduced this ABI, prototype,
 //      handler). The legacy ABIs with 32-bit sizes have no row, so they are never wrapped.
+// Memory opened by IPC stays its owner's, so only a failure to open it is recorded.
 // clang-format off
 #define GPUWATCH_DRIVER_HOOKS(HOOK) \
   HOOK(cuInit,                       "cuInit",                       2000, PFN_cuInit_v2000,                       Init) \
@@ -43,28 +44,61 @@
   HOOK(cuMemMap,                     "cuMemMap",                    10020, PFN_cuMemMap_v10020,                    MapPhysical) \
   HOOK(cuMemUnmap,                   "cuMemUnmap",                  10020, PFN_cuMemUnmap_v10020,                  UnmapPhysical) \
   HOOK(cuMemRetainAllocationHandle,  "cuMemRetainAllocationHandle", 11000, PFN_cuMemRetainAllocationHandle_v11000, RetainPhysical) \
-  HOOK(cuModuleLoad,                 "cuModuleLoad",                 2000, PFN_cuModuleLoad_v2000,                 LoadCode) \
-  HOOK(cuModuleLoadData,             "cuModuleLoadData",             2000, PFN_cuModuleLoadData_v2000,             LoadCode) \
-  HOOK(cuModuleLoadDataEx,           "cuModuleLoadDataEx",           2010, PFN_cuModuleLoadDataEx_v2010,           LoadCode) \
-  HOOK(cuModuleLoadFatBinary,        "cuModuleLoadFatBinary",        2000, PFN_cuModuleLoadFatBinary_v2000,        LoadCode) \
-  HOOK(cuLibraryLoadData,            "cuLibraryLoadData",           12000, PFN_cuLibraryLoadData_v12000,           LoadCode) \
-  HOOK(cuLibraryLoadFromFile,        "cuLibraryLoadFromFile",       12000, PFN_cuLibraryLoadFromFile_v12000,       LoadCode) \
-  HOOK(cuFuncLoad,                   "cuFuncLoad",                  12040, PFN_cuFuncLoad_v12040,                  LoadCode) \
-  HOOK(cuCtxSetLimit,                "cuCtxSetLimit",                3010, PFN_cuCtxSetLimit_v3010,                LoadCode)
+  HOOK(cuModuleLoad,                 "cuModuleLoad",                 2000, PFN_cuModuleLoad_v2000,                 MayRunOut) \
+  HOOK(cuModuleLoadData,             "cuModuleLoadData",             2000, PFN_cuModuleLoadData_v2000,             MayRunOut) \
+  HOOK(cuModuleLoadDataEx,           "cuModuleLoadDataEx",           2010, PFN_cuModuleLoadDataEx_v2010,           MayRunOut) \
+  HOOK(cuModuleLoadFatBinary,        "cuModuleLoadFatBinary",        2000, PFN_cuModuleLoadFatBinary_v2000,        MayRunOut) \
+  HOOK(cuLibraryLoadData,            "cuLibraryLoadData",           12000, PFN_cuLibraryLoadData_v12000,           MayRunOut) \
+  HOOK(cuLibraryLoadFromFile,        "cuLibraryLoadFromFile",       12000, PFN_cuLibraryLoadFromFile_v12000,       MayRunOut) \
+  HOOK(cuFuncLoad,                   "cuFuncLoad",                  12040, PFN_cuFuncLoad_v12040,                  MayRunOut) \
+  HOOK(cuCtxSetLimit,                "cuCtxSetLimit",                3010, PFN_cuCtxSetLimit_v3010,                MayRunOut) \
+  HOOK(cuMemAllocAsync,              "cuMemAllocAsync",             11020, PFN_cuMemAllocAsync_v11020,             AllocateAsync<false>) \
+  HOOK(cuMemAllocAsync_ptsz,         "cuMemAllocAsync",             11020, PFN_cuMemAllocAsync_v11020,             AllocateAsync<true>) \
+  HOOK(cuMemAllocFromPoolAsync,      "cuMemAllocFromPoolAsync",     11020, PFN_cuMemAllocFromPoolAsync_v11020,     AllocateFromPool<false>) \
+  HOOK(cuMemAllocFromPoolAsync_ptsz, "cuMemAllocFromPoolAsync",     11020, PFN_cuMemAllocFromPoolAsync_v11020,     AllocateFromPool<true>) \
+  HOOK(cuMemFreeAsync,               "cuMemFreeAsync",              11020, PFN_cuMemFreeAsync_v11020,              Free) \
+  HOOK(cuMemFreeAsync_ptsz,          "cuMemFreeAsync",              11020, PFN_cuMemFreeAsync_v11020,              Free) \
+  HOOK(cuMemPoolTrimTo,              "cuMemPoolTrimTo",             11020, PFN_cuMemPoolTrimTo_v11020,             MayTrim) \
+  HOOK(cuMemPoolDestroy,             "cuMemPoolDestroy",            11020, PFN_cuMemPoolDestroy_v11020,            DestroyPool) \
+  HOOK(cuStreamSynchronize,          "cuStreamSynchronize",          2000, PFN_cuStreamSynchronize_v2000,          MayTrim) \
+  HOOK(cuStreamSynchronize_ptsz,     "cuStreamSynchronize",          7000, PFN_cuStreamSynchronize_v2000,          MayTrim) \
+  HOOK(cuEventSynchronize,           "cuEventSynchronize",           2000, PFN_cuEventSynchronize_v2000,           MayTrim) \
+  HOOK(cuCtxSynchronize,             "cuCtxSynchronize",             2000, PFN_cuCtxSynchronize_v2000,             MayTrim) \
+  HOOK(cuCtxSynchronize_v2,          "cuCtxSynchronize",            13000, PFN_cuCtxSynchronize_v13000,            MayTrim) \
+  HOOK(cuGraphAddMemAllocNode,       "cuGraphAddMemAllocNode",      11040, PFN_cuGraphAddMemAllocNode_v11040,      AddAllocationNode) \
+  HOOK(cuGraphInstantiateWithFlags,  "cuGraphInstantiateWithFlags", 11040, PFN_cuGraphInstantiateWithFlags_v11040, RunGraph) \
+  HOOK(cuGraphUpload,                "cuGraphUpload",               11010, PFN_cuGraphUpload_v11010,               RunGraph) \
+  HOOK(cuGraphUpload_ptsz,           "cuGraphUpload",               11010, PFN_cuGraphUpload_v11010,               RunGraph) \
+  HOOK(cuGraphLaunch,                "cuGraphLaunch",               10000, PFN_cuGraphLaunch_v10000,               RunGraph) \
+  HOOK(cuGraphLaunch_ptsz,           "cuGraphLaunch",               10000, PFN_cuGraphLaunch_v10000,               RunGraph) \
+  HOOK(cuGraphExecDestroy,           "cuGraphExecDestroy",          10000, PFN_cuGraphExecDestroy_v10000,          RunGraph) \
+  HOOK(cuDeviceGraphMemTrim,         "cuDeviceGraphMemTrim",        11040, PFN_cuDeviceGraphMemTrim_v11040,        MayTrim) \
+  HOOK(cuArrayCreate_v2,             "cuArrayCreate",                3020, PFN_cuArrayCreate_v3020,                CreateArray) \
+  HOOK(cuArray3DCreate_v2,           "cuArray3DCreate",              3020, PFN_cuArray3DCreate_v3020,              Create3dArray) \
+  HOOK(cuMipmappedArrayCreate,       "cuMipmappedArrayCreate",       5000, PFN_cuMipmappedArrayCreate_v5000,       Create3dArray) \
+  HOOK(cuArrayDestroy,               "cuArrayDestroy",               2000, PFN_cuArrayDestroy_v2000,               DestroyArray) \
+  HOOK(cuMipmappedArrayDestroy,      "cuMipmappedArrayDestroy",      5000, PFN_cuMipmappedArrayDestroy_v5000,      DestroyArray) \
+  HOOK(cuIpcOpenMemHandle,           "cuIpcOpenMemHandle",           4010, PFN_cuIpcOpenMemHandle_v11000,          MayRunOut) \
+  HOOK(cuIpcOpenMemHandle_v2,        "cuIpcOpenMemHandle",          11000, PFN_cuIpcOpenMemHandle_v11000,          MayRunOut)
 
 // HOOK(exported symbol, handler). The prototype is the symbol's own.
 #define GPUWATCH_RUNTIME_HOOKS(HOOK) \
-  HOOK(cudaSetDevice,      SetDevice) \
-  HOOK(cudaInitDevice,     OnlyName) \
-  HOOK(cudaDeviceReset,    ResetDevice) \
-  HOOK(cudaMalloc,         Allocate<Layer::kDevice>) \
-  HOOK(cudaMallocPitch,    AllocatePitched) \
-  HOOK(cudaMalloc3D,       Allocate3d) \
-  HOOK(cudaMallocManaged,  Allocate<Layer::kManaged>) \
-  HOOK(cudaMallocHost,     Allocate<Layer::kPinned>) \
-  HOOK(cudaHostAlloc,      Allocate<Layer::kPinned>) \
-  HOOK(cudaHostRegister,   Register) \
-  HOOK(cudaFree,           Free) \
-  HOOK(cudaFreeHost,       Free) \
-  HOOK(cudaHostUnregister, Free)
+  HOOK(cudaSetDevice,            SetDevice) \
+  HOOK(cudaInitDevice,           OnlyName) \
+  HOOK(cudaDeviceReset,          ResetDevice) \
+  HOOK(cudaMalloc,               Allocate<Layer::kDevice>) \
+  HOOK(cudaMallocPitch,          AllocatePitched) \
+  HOOK(cudaMalloc3D,             Allocate3d) \
+  HOOK(cudaMallocManaged,        Allocate<Layer::kManaged>) \
+  HOOK(cudaMallocHost,           Allocate<Layer::kPinned>) \
+  HOOK(cudaHostAlloc,            Allocate<Layer::kPinned>) \
+  HOOK(cudaHostRegister,         Register) \
+  HOOK(cudaFree,                 Free) \
+  HOOK(cudaFreeHost,             Free) \
+  HOOK(cudaHostUnregister,       Free) \
+  HOOK(cudaMallocAsync,          OnlyName) \
+  HOOK(cudaMallocFromPoolAsync,  OnlyName) \
+  HOOK(cudaMallocArray,          OnlyName) \
+  HOOK(cudaMalloc3DArray,        OnlyName) \
+  HOOK(cudaMallocMipmappedArray, OnlyName)
 // clang-format on

@@ -8,6 +8,8 @@
 #include <optional>
 #include <string_view>
 
+#include "interpose/loader/fork_gate.h"
+
 namespace gpuwatch {
 
 class Module {
@@ -51,6 +53,7 @@ class Module {
 // Visits modules in load order until `visit` returns true. None is unloaded meanwhile.
 template <typename Visit>
 bool AnyModule(Visit visit) {
+  const NoFork no_fork;
   return dl_iterate_phdr(
       [](dl_phdr_info* info, size_t, void* visit) -> int {
         return (*static_cast<Visit*>(visit))(Module(*info));

@@ -7,6 +7,7 @@
 
 #include "interpose/base/processor.h"
 #include "interpose/capture/layout.h"
+#include "interpose/loader/fork_gate.h"
 #include "interpose/loader/next.h"
 
 namespace gpuwatch {
@@ -41,6 +42,7 @@ NativeStack::NativeStack(const void* caller, bool unwind) {
   int count = 0;
   void** addresses = usual_;
   if (trace) {
+    const NoFork no_fork;
     if (const uint64_t epoch = UnloadEpoch(); flushed_epoch != epoch) {
       flushed_epoch = epoch;
       flush_cache.load()(*address_space, 0, 0);

@@ -11,6 +11,7 @@ struct FailedRequest {
   capture::Request request;
   Ordinal ordinal;
   Bytes bytes;
+  bool pooled = false;
 };
 
 // One intercepted call, for as long as its hook runs. Everything that records takes one, so that

@@ -20,9 +20,7 @@ using capture::EventKind;
 
 // Nothing else of the environment is recorded.
 constexpr const char* kVariablesAtInit[] = {"ACCELERATE_USE_CPU", "PYTORCH_CUDA_ALLOC_CONF",
-                                            "PYTORCH_ALLOC_CONF", "RANK",
-                                            "SLURM_PROCID",       "OMPI_COMM_WORLD_RANK",
-                                            "PMI_RANK",           "SLURM_JOB_ID",
+                                            "PYTORCH_ALLOC_CONF", "SLURM_JOB_ID",
                                             "PBS_JOBID",          "LSB_JOBID"};
 
 uint64_t BitOf(Ordinal ordinal) { return uint64_t{1} << IndexOf(ordinal); }
@@ -124,7 +122,15 @@ void RecordChild(const Call& call) {
   }
 }
 
+void RecordUseAfterFork(const Call& call) {
+  Recorder* recorder = Recorder::IsBadFork() ? Recorder::Start(call) : nullptr;
+  if (!recorder || recorder->init_seen.exchange(true)) return;
+  Tell(call, *recorder, EventKind::kUseAfterFork, Ordinal::kNone);
+  recorder->Notify(Reporter::Event::kStory);
+}
+
 void RecordInit(const Call& call, CUresult result) {
+  if (Recorder::IsBadFork()) return RecordUseAfterFork(call);
   Recorder* recorder = Recorder::Start(call);
   if (!recorder) return;
   const bool first = !recorder->init_seen.exchange(true);

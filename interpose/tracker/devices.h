@@ -11,6 +11,8 @@ namespace gpuwatch {
 // `value` is null for an unset.
 void RecordVariable(const Call& call, const char* name, const char* value);
 void RecordChild(const Call& call);
+// For anything that needs CUDA. Does nothing unless the process is a fork that can't have it.
+void RecordUseAfterFork(const Call& call);
 void RecordInit(const Call& call, CUresult result);
 void RecordSelection(const Call& call, Ordinal ordinal, int result);
 

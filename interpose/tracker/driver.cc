@@ -58,18 +58,59 @@ bool HasPrimaryContext(Ordinal ordinal) {
          active;
 }
 
-std::optional<Bytes> FreeBytes() {
-  // Otherwise the question could break a graph capture on this thread or another.
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  const auto exchange_mode = [&] {
-    return Ask<PFN_cuThreadExchangeStreamCaptureMode_v10010>("cuThreadExchangeStreamCaptureMode",
-                                                             &mode);
+bool IsCapturing(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return Ask<PFN_cuStreamIsCapturing_v10000>("cuStreamIsCapturing", stream, &status) &&
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+CUmemoryPool CurrentPool(Ordinal ordinal) {
+  CUmemoryPool pool = nullptr;
+  Ask<PFN_cuDeviceGetMemPool_v11020>("cuDeviceGetMemPool", &pool, static_cast<CUdevice>(ordinal));
+  return pool;
+}
+
+void RelaxedCapture::Exchange() {
+  Ask<PFN_cuThreadExchangeStreamCaptureMode_v10010>("cuThreadExchangeStreamCaptureMode", &mode_);
+}
+
+std::optional<Bytes> ReservedBytes(CUmemoryPool pool) {
+  Bytes bytes = 0;
+  const bool known =
+      pool && Ask<PFN_cuMemPoolGetAttribute_v11020>("cuMemPoolGetAttribute", pool,
+                                                    CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+  return known ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<Graphs> GraphMemory(Ordinal ordinal) {
+  const auto ask = [&](CUgraphMem_attribute name, Bytes& bytes) {
+    return Ask<PFN_cuDeviceGetGraphMemAttribute_v11040>(
+        "cuDeviceGetGraphMemAttribute", static_cast<CUdevice>(ordinal), name, &bytes);
   };
-  if (!exchange_mode()) return std::nullopt;
+  Graphs graphs{};
+  const bool known = ask(CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, graphs.reserved) &&
+                     ask(CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, graphs.used);
+  return known ? std::optional(graphs) : std::nullopt;
+}
+
+std::optional<Home> HomeOf(CUdeviceptr address) {
+  const RelaxedCapture relaxed;
+  const auto ask = [&](CUpointer_attribute name, int& value) {
+    return Ask<PFN_cuPointerGetAttribute_v4000>("cuPointerGetAttribute", &value, name, address);
+  };
+  int type = 0;
+  int device = 0;
+  if (!ask(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, type) ||
+      !ask(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, device))
+    return std::nullopt;
+  return Home{type != CU_MEMORYTYPE_HOST, Ordinal{device}};
+}
+
+std::optional<Bytes> FreeBytes() {
+  const RelaxedCapture relaxed;
   size_t free = 0;
   size_t total = 0;
   const bool known = Ask<PFN_cuMemGetInfo_v3020>("cuMemGetInfo_v2", &free, &total);
-  exchange_mode();
   return known ? std::optional<Bytes>(free) : std::nullopt;
 }
 

@@ -24,7 +24,8 @@ constexpr uint32_t kNoSite = UINT32_MAX;
 uint32_t Ledger::SiteIndex(const SiteKey& key) {
   const uint64_t hash = Hash().AddRecord(key).value();
   if (const uint32_t* known = site_indices_.Find(hash)) return *known;
-  const SiteKey merged = {.layer = key.layer, .client = key.client, .ordinal = key.ordinal};
+  const SiteKey merged = {
+      .layer = key.layer, .client = key.client, .pooled = key.pooled, .ordinal = key.ordinal};
   if (live_.sites.size() >= capture::kMaxSites && hash != Hash().AddRecord(merged).value()) {
     store_.SetFlag(capture::kMergedSites);
     return SiteIndex(merged);
@@ -36,6 +37,7 @@ uint32_t Ledger::SiteIndex(const SiteKey& key) {
                      .api = key.api,
                      .layer = key.layer,
                      .client = key.client,
+                     .pooled = key.pooled,
                      .ordinal = key.ordinal,
                      .first_tick = live_.totals.ticks + 1};
   return slot && live_.sites.Append(site) ? *slot = index : kNoSite;
@@ -46,7 +48,8 @@ void Ledger::Allocate(const SiteKey& key, uint64_t address, Bytes bytes, uint32_
   const Lock lock(mutex_);
   // After a fault an index may name an entry that was never written.
   if (!store_.ok()) return;
-  const uint64_t block_key = key.layer == Layer::kTensor ? address | kTensorBit : address;
+  const uint64_t block_key =
+      key.layer == Layer::kTensor && !key.pooled ? address | kTensorBit : address;
   Remove(block_key, 0);
   const uint32_t site = SiteIndex(key);
   if (site == kNoSite) return;
@@ -59,6 +62,7 @@ void Ledger::Insert(uint64_t key, const Block& block) {
     Block* kept = unlisted_.Insert(key);
     if (!kept) return store_.Fault("can't record an allocation", ENOMEM);
     *kept = block;
+    store_.SetFlag(capture::kUnlistedBlocks);
     live_.sites[block.site].unlisted.bytes += block.bytes;
     ++live_.sites[block.site].unlisted.count;
     return;
@@ -118,7 +122,8 @@ void Ledger::Account(uint32_t index, uint64_t address, Bytes bytes, capture::Mil
   Publish(site.changed_tick, tick);
   site.live.bytes += bytes;
   site.live.count += bytes > 0 ? 1 : -1;
-  const int kind = site.layer == Layer::kTensor ? capture::kTensorPeak : capture::kDriverPeak;
+  const int kind =
+      site.layer == Layer::kTensor || site.pooled ? capture::kTensorPeak : capture::kDriverPeak;
   const Bytes held = totals.held[kind] += bytes;
   if (bytes > 0) {
     site.peak_bytes = std::max(site.peak_bytes, site.live.bytes);

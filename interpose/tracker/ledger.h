@@ -14,7 +14,8 @@ struct SiteKey {
   capture::TextId api;
   capture::Layer layer;
   capture::Client client;
-  uint16_t padding;
+  bool pooled;
+  uint8_t padding;
   Ordinal ordinal;
   uint32_t more_padding;
 };

@@ -8,6 +8,7 @@
 
 #include "interpose/base/clock.h"
 #include "interpose/base/say.h"
+#include "interpose/loader/fork_gate.h"
 #include "interpose/loader/next.h"
 #include "interpose/stacks/unwinder.h"
 #include "interpose/tracker/devices.h"
@@ -19,13 +20,13 @@ namespace gpuwatch {
 namespace {
 
 void BeforeFork() {
-  if (!Call::MayRecord()) return;
-  const Call call("fork", nullptr);
-  RecordChild(call);
+  if (Call::MayRecord()) RecordChild(Call("fork", nullptr));
+  NoFork::BeforeFork();
 }
 
 void InChild() {
   const Call call("fork", nullptr);
+  NoFork::InChild();
   Recorder::AbandonInChild();
   ReadLaunchVariables();
   MarkWatched();
@@ -65,7 +66,7 @@ void AtExit(int status, void* /*argument*/) {
 
 void WatchForks() {
   static constinit std::atomic<bool> watching = false;
-  if (!watching.exchange(true)) pthread_atfork(BeforeFork, nullptr, InChild);
+  if (!watching.exchange(true)) pthread_atfork(BeforeFork, NoFork::InParent, InChild);
 }
 
 void WatchExit() {

@@ -1,5 +1,8 @@
 #include "interpose/tracker/memory.h"
 
+#include <cstdlib>
+#include <cstring>
+
 #include "interpose/base/clock.h"
 #include "interpose/stacks/clients.h"
 #include "interpose/stacks/unwinder.h"
@@ -19,7 +22,8 @@ Failure Describe(const Call& call, Recorder& recorder, const FailedRequest& requ
   return {.origin = origin,
           .api = recorder.stacks.Intern(call.api()),
           .ordinal = request.ordinal,
-          .request = request.request,
+          .request = request.pooled && client == Client::kPyTorch ? capture::Request::kTensor
+                                                                  : request.request,
           .client = client,
           .driver_refused = true,
           // A size that wrapped round below zero is still "too much".
@@ -29,8 +33,12 @@ Failure Describe(const Call& call, Recorder& recorder, const FailedRequest& requ
 }
 
 void Submit(Recorder& recorder, Failure failure) {
-  failure.outcome =
-      Retries(failure.client, failure.request) ? Outcome::kRetrying : Outcome::kReachedProgram;
+  // With caching off, PyTorch has nothing to flush, and doesn't try again.
+  const char* no_caching =
+      failure.client == Client::kPyTorch ? getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") : nullptr;
+  const bool retries =
+      Retries(failure.client, failure.request) && !(no_caching && strcmp(no_caching, "0") != 0);
+  failure.outcome = retries ? Outcome::kRetrying : Outcome::kReachedProgram;
   if (failure.ordinal == driver::CurrentGpu()) {
     failure.driver_free = driver::FreeBytes().value_or(-1);
   }
@@ -52,12 +60,15 @@ void RecordAllocation(const Call& call, Recorder& recorder, const Allocation& al
   Ledger* ledger = LedgerFor(recorder, allocation.layer, allocation.ordinal);
   if (!ledger || allocation.address == 0 || allocation.bytes <= 0) return;
   const auto [origin, client] = recorder.Attribute(call);
-  ledger->Allocate({.origin = origin,
-                    .api = recorder.stacks.Intern(call.api()),
-                    .layer = allocation.layer,
-                    .client = client,
-                    .ordinal = allocation.ordinal},
-                   allocation.address, allocation.bytes, allocation.context, Now());
+  ledger->Allocate(
+      {.origin = origin,
+       .api = recorder.stacks.Intern(call.api()),
+       // With backend:cudaMallocAsync, each tensor comes straight from the driver's pool.
+       .layer = allocation.pooled && client == Client::kPyTorch ? Layer::kTensor : allocation.layer,
+       .client = client,
+       .pooled = allocation.pooled,
+       .ordinal = allocation.ordinal},
+      allocation.address, allocation.bytes, allocation.context, Now());
   // With expandable segments, PyTorch's request may succeed in part and then fail.
   if (client != Client::kPyTorch || !ledger->has_tensors()) {
     recorder.failures.Settle(allocation.ordinal, client);

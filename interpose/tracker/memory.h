@@ -14,6 +14,7 @@ struct Allocation {
   uint64_t address;
   Bytes bytes;
   uint32_t context;  // whose end frees it, or 0
+  bool pooled = false;
 };
 
 // Null after a fault, or for device memory on a GPU that we don't know.

@@ -8,27 +8,13 @@
 #include <cinttypes>
 
 #include "interpose/base/mutex.h"
-#include "interpose/base/pages.h"
 #include "interpose/capture/places.h"
 #include "interpose/loader/module.h"
+#include "interpose/tracker/job.h"
 #include "interpose/tracker/settings.h"
 
 namespace gpuwatch {
 namespace {
-
-bool WasLaunchedWatched(pid_t pid) {
-  constexpr size_t kSize = 256 << 10;
-  const Scratch<char> buffer(kSize);
-  if (!buffer.get()) return false;
-  auto rest =
-      capture::ReadStart(Text<32>().Add("/proc/%d/environ", pid).c_str(), buffer.get(), kSize);
-  while (!rest.empty()) {
-    const std::string_view entry = rest.data();
-    if (entry.starts_with("LD_PRELOAD=")) return Contains(entry, "libgpuwatch");
-    rest = From(rest, entry.size() + 1);
-  }
-  return false;
-}
 
 void Mark(const char* suffix) {
   if (!GetSettings().checks()) return;
@@ -43,22 +29,6 @@ void Mark(const char* suffix) {
 }
 
 }  // namespace
-
-// Setting a variable for the children would change what the program sees. So a run is named after
-// its oldest watched ancestor, short of an interactive shell, which starts a group for each job.
-Text<128> RunName() {
-  if (!GetSettings().run.empty()) return GetSettings().run;
-  pid_t root = getpid();
-  auto status = capture::StatusOf(root).value_or(capture::ProcessStatus{});
-  while (const auto parent = capture::StatusOf(status.parent)) {
-    const bool new_job = parent->session == status.session && parent->group != status.group &&
-                         status.foreground_group > 0;
-    if (new_job || !WasLaunchedWatched(status.parent)) break;
-    root = status.parent;
-    status = *parent;
-  }
-  return Text<128>().Add("%s-%d-%" PRIu64, capture::HostName().c_str(), root, status.start_ticks);
-}
 
 Output CaptureFolder() {
   Output output;

@@ -5,9 +5,6 @@
 
 namespace gpuwatch {
 
-// The name that the processes of one launch share.
-Text<128> RunName();
-
 struct Output {
   Path folder;
   bool copy_out = false;  // the folder that was asked for is not safe to map

@@ -10,6 +10,7 @@
 #include "interpose/capture/places.h"
 #include "interpose/stacks/clients.h"
 #include "interpose/stacks/unwinder.h"
+#include "interpose/tracker/job.h"
 #include "interpose/tracker/lifetime.h"
 #include "interpose/tracker/output.h"
 #include "interpose/tracker/settings.h"
@@ -20,6 +21,7 @@ namespace {
 constinit Mutex start_mutex;
 constinit Recorder* created = nullptr;
 constinit bool given_up = false;
+constinit Path forked_from;
 
 void OnFault(const char* reason) {
   Say("%s. Recording has stopped; the program goes on.", reason);
@@ -51,6 +53,9 @@ void DescribeProcess(Recorder& recorder) {
   header.start_ticks = capture::StatusOf(header.pid).value_or(capture::ProcessStatus{}).start_ticks;
   header.started = Now();
   header.run = recorder.stacks.Intern(RunName().view());
+  header.rank = Rank();
+  header.job = recorder.stacks.Intern(JobName().view());
+  header.forked_from = recorder.stacks.Intern(forked_from.view());
   header.host = recorder.stacks.Intern(capture::HostName().view());
   header.expected_gpus = recorder.stacks.Intern(settings.expected_gpus.view());
   header.simulation = recorder.stacks.Intern(settings.simulation.view());
@@ -113,11 +118,16 @@ void Recorder::WithoutStarting(void (*record)(Recorder&, const void*), const voi
 // The parent's other threads may have held any lock, so nothing of the old recorder is used again.
 void Recorder::AbandonInChild() {
   started_ = nullptr;
-  if (Recorder* inherited = std::exchange(created, nullptr)) inherited->store.Abandon();
+  if (Recorder* inherited = std::exchange(created, nullptr)) {
+    if (inherited->gpus_described) forked_from = inherited->store.path();
+    inherited->store.Abandon();
+  }
   given_up = false;
   new (&start_mutex) Mutex;
   Callers::ForgetThread();
 }
+
+bool Recorder::IsBadFork() { return !forked_from.empty(); }
 
 Recorder::Attribution Recorder::Attribute(const Call& call) {
   // Before CUDA starts, loading the unwinder would cost a process that may never need it.

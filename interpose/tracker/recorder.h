@@ -9,6 +9,7 @@
 #include "interpose/tracker/contexts.h"
 #include "interpose/tracker/failures.h"
 #include "interpose/tracker/ledgers.h"
+#include "interpose/tracker/pools.h"
 #include "interpose/tracker/reporter.h"
 #include "interpose/tracker/settings.h"
 #include "interpose/tracker/story.h"
@@ -31,6 +32,8 @@ struct Recorder {
   // For what a process may do without ever using CUDA. Until Start, the record is in memory only.
   static void WithoutStarting(void (*record)(Recorder&, const void*), const void* argument);
   static void AbandonInChild();
+  // Whether this process was forked from one that had started CUDA, and so can't use it.
+  static bool IsBadFork();
 
   struct Attribution {
     capture::Origin origin;
@@ -47,6 +50,7 @@ struct Recorder {
   Failures failures{store, ledgers};
   Contexts contexts{store.header()};
   VirtualMemory virtual_memory;
+  Pools pools;
   Story story{store, stacks};
   Reporter reporter;
   const bool native_tensors = GetSettings().native;

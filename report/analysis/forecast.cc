@@ -28,7 +28,7 @@ std::optional<Forecast> Rise(const Site& site, const Steps& steps) {
   }
   const Sample& start = samples[first];
   const Sample& middle = samples[(first + samples.size() - 2) / 2];
-  const Sample& end = samples.end()[-2];
+  const Sample& end = samples[samples.size() - 2];
   const int64_t span = steps.At(end.tick) - steps.At(middle.tick);
   const Bytes growth = end.floor - start.floor;
   // Warm-up slows down, and a buffer that has filled stops.

@@ -7,15 +7,6 @@
 
 namespace gpuwatch {
 
-// Growth that hasn't filled the card yet, but would.
-struct Forecast {
-  const Stack* stack = nullptr;
-  Ordinal ordinal = Ordinal::kNone;
-  Bytes per_step = 0;
-  int64_t since_step = 0;
-  int64_t steps_left = 0;
-};
-
 // The soonest on any of the process's GPUs.
 std::optional<Forecast> ForecastOf(const Process& process);
 

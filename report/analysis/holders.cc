@@ -3,6 +3,7 @@
 #include <map>
 
 #include "report/analysis/roles.h"
+#include "report/model/caveats.h"
 #include "report/model/words.h"
 
 namespace gpuwatch {
@@ -36,6 +37,7 @@ std::vector<Part> PartsOf(const Memory& memory) {
 
 std::string LabelOf(const Part& part) {
   const Site& site = *part.site;
+  if (const char* pool = OpaquePoolOf(site)) return std::string(pool) + "'s pool";
   if (part.role != Role::kOther) return std::string(NameOf(part.role));
   if (site.layer != Layer::kTensor) return site.api;
   return site.stack->library ? "other, from " + site.stack->library->function : "other";

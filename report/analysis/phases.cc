@@ -37,9 +37,7 @@ std::optional<Phase> PhaseOf(const Frame& frame) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Phase PhaseOf(const Stack& stack) {
+Phase FindPhase(const Stack& stack) {
   if (stack.thread == capture::Thread::kBackward) return Phase::kBackward;
   for (const Frame* frame : stack.frames) {
     if (const auto phase = PhaseOf(*frame)) return *phase;
@@ -48,6 +46,13 @@ Phase PhaseOf(const Stack& stack) {
     return Phase::kCheckpointLoad;
   }
   return LineHas(stack.user, {"Parameter("}) ? Phase::kWeights : Phase::kOther;
+}
+
+}  // namespace
+
+Phase PhaseOf(const Stack& stack) {
+  if (stack.phase < 0) stack.phase = static_cast<int>(FindPhase(stack));
+  return static_cast<Phase>(stack.phase);
 }
 
 std::vector<Phase> PhasesOf(const Memory& memory) {

@@ -8,7 +8,9 @@
 
 namespace gpuwatch {
 
-// Fills in run.findings.
+// Fills in what can be told of a process from its own capture.
+void Examine(Process& process);
+// Fills in run.findings, examining the processes that need it.
 void Diagnose(Run& run);
 
 // Why memory ran out.
@@ -39,5 +41,11 @@ std::optional<Finding> VisibleDevicesInvalid(const Process& process);
 std::optional<Finding> DeviceNumbering(const Process& process);
 std::optional<Finding> ImplicitDataParallel(const Process& process);
 std::optional<Finding> StrayContext(const Process& process);
+std::optional<Finding> ForkAfterInit(const Process& process);
+
+// What shows only when the processes of one host are compared.
+using Host = std::vector<const Process*>;
+std::optional<Finding> WorkerContexts(const Host& host);
+std::optional<Finding> RanksShareGpu(const Host& host);
 
 }  // namespace gpuwatch

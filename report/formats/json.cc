@@ -45,9 +45,9 @@ json ToJson(const Gpu& gpu) {
 }
 
 json ToJson(const Event& event) {
-  return {{"event",
-           Word(event.kind, {"variable_at_launch", "variable_write", "variable_at_init", "init",
-                             "selection", "context", "context_end", "use", "child", "violation"})},
+  return {{"event", Word(event.kind, {"variable_at_launch", "variable_write", "variable_at_init",
+                                      "init", "selection", "context", "context_end", "use", "child",
+                                      "use_after_fork", "violation"})},
           {"name", event.name},
           {"value", OrNull(event.value)},
           {"ordinal", OrNull(event.ordinal)},
@@ -80,7 +80,7 @@ json ToJson(const Process& process) {
                 {"complete", process.fault.empty()},
                 {"caveats", CaveatsOf(process)},
                 {"shortfall_bytes", process.oom ? json(Shortfall(process)) : json()},
-                {"forecast", ToJson(ForecastOf(process))},
+                {"forecast", ToJson(process.forecast)},
                 {"visible_gpus", json::array()},
                 {"story", json::array()}};
   for (const Gpu& gpu : process.gpus) entry["visible_gpus"].push_back(ToJson(gpu));

@@ -38,7 +38,11 @@ void WriteNoCause(const Process& process, Page& page) {
 }
 
 void WriteHeadline(const Run& run, const Process& process, Page& page) {
-  page.Line(Prefix(run, process) + OomHeadline(process) + Simulated(process), Page::kAlarm);
+  const bool several =
+      std::ranges::count_if(run.processes, [](const Process& p) { return p.oom.has_value(); }) > 1;
+  const std::string prefix =
+      several ? "gpuwatch: " + Name(process) + " failed first: " : Prefix(run, process);
+  page.Line(prefix + OomHeadline(process) + Simulated(process), Page::kAlarm);
 }
 
 }  // namespace
@@ -58,9 +62,14 @@ void WriteReport(const Run& run, Page& page) {
   for (const Finding& finding : run.findings) {
     WriteFinding(run, finding, Label(finding, &finding == run.findings.data()), page.Gap());
   }
+  if (run.processes.size() > 1) {
+    WriteProcesses(run, page);
+    page.Gap().Line("What follows is " + Name(lead) + "'s.");
+  }
   const View& view = *lead.shown;
   if (view.moment != Moment::kOom && !view.cards.empty()) page.Gap().Line(MomentOf(lead));
-  for (const Card& card : view.cards) WriteCard(card, page);
+  for (const Card& card : view.cards)
+    WriteCard(card, view.MemoryOf(card.gpu.ordinal).peak_tensors > 0, page);
   for (const Memory& memory : view.ledgers) {
     // A data loader's few pinned buffers are nothing to do with a full GPU.
     const bool trifle = memory.ordinal == Ordinal::kNone && memory.other < 64 * kMiB;
@@ -101,6 +110,11 @@ void WriteWarning(const Run& run, const Finding& finding, Page& page) {
   if (process.simulation) page.Line("This ran on a simulated GPU.", Page::kFaint);
 }
 
+void WriteJobLine(const Run& run, Page& page) {
+  WriteExitLine(run, Lead(run), page);
+  WriteProcesses(run, page);
+}
+
 void WriteExitLine(const Run& run, const Process& process, Page& page) {
   std::string line = Prefix(run, process) + UsageHeadline(process);
   if (const auto ooms = static_cast<int64_t>(process.OomCount()); ooms > 0) {
@@ -108,7 +122,10 @@ void WriteExitLine(const Run& run, const Process& process, Page& page) {
     absl::StrAppend(&line, recovered ? "; recovered from " : "; went on after ",
                     Count(ooms, "out-of-memory error"));
   }
-  if (const auto forecast = ForecastOf(process)) line += "; " + Describe(*forecast);
+  for (const OpaquePool& pool : OpaquePools(process)) {
+    absl::StrAppend(&line, "; ", pool.name, "'s pool held up to ", Size(pool.peak));
+  }
+  if (const auto forecast = process.forecast) line += "; " + Describe(*forecast);
   if (process.Has(capture::kUnknownPython))
     absl::StrAppend(&line, "; Python ", process.python_version,
                     " is unknown, so frames are native only");

@@ -13,6 +13,10 @@ void WriteReport(const Run& run, Page& page);
 void WriteVerdict(const Run& run, Page& page);
 // One line, for an OOM whose cause has been reported before.
 void WriteRepeat(const Run& run, Page& page);
+// For a run of several processes: a row for each, and the rank that differs from its peers.
+void WriteProcesses(const Run& run, Page& page);
+// The same under a line that sums up a run which didn't die of an OOM.
+void WriteJobLine(const Run& run, Page& page);
 // A finding that needs no OOM.
 void WriteWarning(const Run& run, const Finding& finding, Page& page);
 // One line: which GPUs a process used, and how much of them.

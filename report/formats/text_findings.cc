@@ -11,7 +11,8 @@ std::string Padded(std::string label) { return label.append(kFixIndent - label.s
 
 // "ranks 1-7: ", where the run has several processes.
 std::string Who(const Run& run, const Finding& finding) {
-  if (run.processes.size() < 2 || finding.processes.empty()) return "";
+  if (finding.processes.empty() || (run.processes.size() < 2 && finding.processes.size() < 2))
+    return "";
   if (finding.processes.size() == 1) return Name(*finding.processes[0]) + ": ";
   std::vector<int> ranks;
   for (const Process* process : finding.processes) {

@@ -17,7 +17,7 @@ std::string Things(const Holder& holder) {
 
 }  // namespace
 
-void WriteCard(const Card& card, Page& page) {
+void WriteCard(const Card& card, bool pytorch, Page& page) {
   const Breakdown& parts = card.breakdown;
   const bool blind = card.sight != Sight::kClear;
   page.Gap().Line(absl::StrCat(FullName(card.gpu), ", ", Size(card.gpu.total)), Page::kBold);
@@ -28,9 +28,8 @@ void WriteCard(const Card& card, Page& page) {
     page.Line(absl::StrFormat("  %-18s %9s%s%s", label, Size(bytes), bar.empty() ? "" : "  ", bar));
   };
   row("tensors", parts.tensors);
-  row("PyTorch's cache", parts.cache);
-  row(parts.tensors + parts.cache > 0 ? "other allocations" : "allocations",
-      parts.other_allocations);
+  row(pytorch ? "PyTorch's cache" : "idle pool memory", parts.cache);
+  row(pytorch ? "other allocations" : "allocations", parts.other_allocations);
   row("CUDA context", parts.contexts);
   row("other processes", parts.other_processes);
   row(card.free_known ? "unexplained" : "free or unseen", parts.unexplained);

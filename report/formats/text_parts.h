@@ -11,7 +11,8 @@ void WriteFixes(const Finding& finding, size_t most, Page& page);
 // "train.py:27  trainer.train()", and the library line beneath it if `with_library`.
 void WritePlace(const Stack& stack, bool with_library, Page& page);
 
-void WriteCard(const Card& card, Page& page);
+void WriteCard(const Card& card, bool pytorch, Page& page);
+
 void WriteHolders(const Memory& memory, const View& view, Page& page);
 void WriteStory(const Process& process, Page& page);
 

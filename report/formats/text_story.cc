@@ -56,6 +56,8 @@ std::string Describe(const Process& process, const Event& event) {
           "made a context on ", gpu,
           known && known->context_cost ? ", taking " + Size(*known->context_cost) : "");
     }
+    case EventKind::kUseAfterFork:
+      return "tried to use CUDA, which the process that it was forked from had started";
     case EventKind::kContextEnd:
       return "ended a context on " + gpu;
     default:
@@ -86,7 +88,7 @@ void WriteStory(const Process& process, Page& page) {
   for (const auto& [place, what] : rows) width = std::max(width, place.size());
   page.Gap().Line("Devices", Page::kBold);
   for (const auto& [place, what] : rows)
-    page.Add("  " + place).Wrap(what, static_cast<int>(std::min<size_t>(width, 40)) + 4);
+    page.Add("  " + place).Wrap(what, static_cast<int>(width) + 4);
   if (hidden > 0) page.Line(absl::StrCat("  and ", hidden, " more, which --format json lists"));
   for (const Gpu& gpu : process.gpus) {
     if (!gpu.used) page.Line("  not used: " + FullName(gpu));

@@ -5,6 +5,36 @@
 
 namespace gpuwatch {
 
+namespace {
+
+constexpr OpaquePool kCuPy = {"CuPy", "cupy.cuda.set_allocator(None)"};
+constexpr OpaquePool kJax = {"JAX", "XLA_PYTHON_CLIENT_ALLOCATOR=platform"};
+constexpr OpaquePool kTensorFlow = {"TensorFlow", "TF_GPU_ALLOCATOR=cuda_malloc_async"};
+
+const OpaquePool* PoolOf(const Site& site) {
+  if (site.layer != Layer::kDevice || site.pooled) return nullptr;
+  if (site.client == Client::kCuPy) return &kCuPy;
+  if (site.client != Client::kXla) return nullptr;
+  return site.stack->In("/libtensorflow_") ? &kTensorFlow : &kJax;
+}
+
+}  // namespace
+
+const char* OpaquePoolOf(const Site& site) { return PoolOf(site) ? PoolOf(site)->name : nullptr; }
+
+std::vector<OpaquePool> OpaquePools(const Process& process) {
+  std::vector<OpaquePool> pools;
+  for (const OpaquePool* known : {&kCuPy, &kJax, &kTensorFlow}) {
+    OpaquePool pool = *known;
+    for (const Memory& memory : process.at_peak->ledgers) {
+      for (const Site& site : memory.sites)
+        pool.peak += PoolOf(site) == known ? site.live.bytes : 0;
+    }
+    if (pool.peak > 0) pools.push_back(pool);
+  }
+  return pools;
+}
+
 std::vector<std::string> CaveatsOf(const Process& process) {
   std::vector<std::string> caveats;
   const auto add = [&](bool holds, const std::string& caveat) {
@@ -27,6 +57,9 @@ std::vector<std::string> CaveatsOf(const Process& process) {
       "libunwind.so.8 is missing, so native stacks have one frame each.");
   add(process.Has(capture::kMergedSites),
       "There were too many sites: the later ones are merged into one with no line.");
+  add(process.Has(capture::kUnlistedBlocks),
+      "There were too many live allocations: the later ones' bytes are counted, but not their "
+      "ages.");
   add(process.Has(capture::kCutStacks), absl::StrCat("Stacks were cut to their innermost ",
                                                      Count(capture::kMaxFrames, "frame"), "."));
   add(process.Has(capture::kCutStory),
@@ -39,6 +72,12 @@ std::vector<std::string> CaveatsOf(const Process& process) {
         std::ranges::count(memory.sites, Client::kPyTorch, &Site::client) > 0;
     add(segments_only && memory.ordinal != Ordinal::kNone,
         "PyTorch's allocator told of no tensors, so this shows its segments, not tensors.");
+  }
+  for (const OpaquePool& pool : OpaquePools(process)) {
+    add(true, absl::StrCat(pool.name,
+                           " keeps a pool that gpuwatch can't see inside: the lines shown are "
+                           "those that made it grow. To see each allocation, more slowly, use ",
+                           pool.setting, "."));
   }
   caveats.erase(std::unique(caveats.begin(), caveats.end()), caveats.end());
   return caveats;

@@ -41,8 +41,10 @@ struct Site {
   const Stack* stack = &kNoStack;
   Layer layer = Layer::kTensor;
   Client client = Client::kProgram;
-  // It takes the segments that tensors are cut from, so its bytes are counted at other sites.
+  // It takes the segments that tensors or pooled blocks are cut from, so its bytes are counted at
+  // other sites.
   bool backs_tensors = false;
+  bool pooled = false;  // its blocks are cut from a stream-ordered pool
   std::string api;
   Ordinal ordinal = Ordinal::kNone;
   Holding live{};
@@ -65,14 +67,15 @@ struct Memory {
   std::vector<capture::Block> blocks;   // oldest first; not known at a peak
   std::vector<capture::Change> recent;  // oldest first, ending at `tick`
   Bytes tensors = 0;
-  Bytes pool = 0;   // the segments that hold the tensors
-  Bytes other = 0;  // allocations outside the pool
+  Bytes pool = 0;    // the segments that hold the tensors
+  Bytes other = 0;   // allocations that are not tensors
+  Bytes pooled = 0;  // the part of `other` that lies within `pool`
   Bytes peak_tensors = 0;
   Bytes peak_footprint = 0;
   Series timelines[capture::kPeakKinds];
 
-  [[nodiscard]] Bytes footprint() const { return std::max(pool, tensors) + other; }
-  [[nodiscard]] Bytes cache() const { return std::max<Bytes>(pool - tensors, 0); }
+  [[nodiscard]] Bytes footprint() const { return tensors + other + cache(); }
+  [[nodiscard]] Bytes cache() const { return std::max<Bytes>(pool - tensors - pooled, 0); }
 };
 
 }  // namespace gpuwatch

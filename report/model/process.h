@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "report/model/finding.h"
 #include "report/model/machine.h"
 #include "report/model/memory.h"
 
@@ -121,7 +122,15 @@ struct Process {
   std::optional<Failure> oom;     // the last that reached the program
   std::shared_ptr<const View> at_oom;
   std::shared_ptr<const View> latest = std::make_shared<View>();
+  std::shared_ptr<const View> at_peak = latest;
   std::shared_ptr<const View> shown = latest;
+  const Stack* ancestors_init = nullptr;  // where CUDA was started, before this process was forked
+
+  // What Examine found. A large run's processes then give up their blocks and histories.
+  bool examined = false;
+  std::vector<Finding> findings;
+  std::optional<Forecast> forecast;
+
   std::shared_ptr<void> storage;  // of the stacks and frames
 
   [[nodiscard]] bool Has(capture::HeaderFlag flag) const { return flags & flag; }

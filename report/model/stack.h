@@ -47,6 +47,8 @@ struct Stack {
   capture::Thread thread = capture::Thread::kOwn;
   bool inferred = false;  // `user` is only the last line seen before a worker thread's call
 
+  mutable int phase = -1;  // PhaseOf keeps its answer here
+
   // The innermost frame that passes the test, or null.
   template <typename Test>
   [[nodiscard]] const Frame* Find(Test test) const {

@@ -14,6 +14,7 @@ struct RawLedger {
   std::vector<capture::Change> recent;
   std::vector<capture::Site> sites;
   std::vector<capture::History> histories;
+  bool has_tensors = false;
 };
 
 // A running process doesn't wait for us. A pass during which its clock stood still is exact.
@@ -28,6 +29,7 @@ RawLedger ReadRaw(CaptureFile& file, uint64_t offset) {
     const auto later = file.Read<capture::Ledger>(offset);
     raw.sites = file.Read(later.sites);
     raw.histories = file.Read(later.histories);
+    raw.has_tensors = std::ranges::count(raw.sites, Layer::kTensor, &capture::Site::layer) > 0;
     if (attempts == 0 || file.Read<uint64_t>(offset + kTicksAt) == raw.ledger.totals.ticks)
       return raw;
   }
@@ -54,12 +56,14 @@ Holding Checked(const CaptureFile& file, const Holding& holding) {
 Site ReadSite(CaptureFile& file, StackReader& stacks, const RawLedger& raw,
               const capture::Site& site) {
   file.Require(site.layer <= Layer::kPinned && site.client <= Client::kLast);
-  const bool has_tensors = raw.ledger.totals.peaks[capture::kTensorPeak].bytes > 0;
+
   Site read = {.stack = stacks.Read(site.origin),
                .layer = site.layer,
                .client = site.client,
-               .backs_tensors =
-                   has_tensors && site.layer == Layer::kDevice && site.client == Client::kPyTorch,
+               .backs_tensors = site.client == Client::kDriverPool ||
+                                (raw.has_tensors && site.layer == Layer::kDevice &&
+                                 site.client == Client::kPyTorch),
+               .pooled = site.pooled != 0,
                .api = file.Text(site.api),
                .ordinal = site.ordinal,
                .live = Checked(file, site.unlisted),
@@ -78,12 +82,13 @@ Site ReadSite(CaptureFile& file, StackReader& stacks, const RawLedger& raw,
 }
 
 void Total(const CaptureFile& file, Memory& memory) {
-  memory.tensors = memory.pool = memory.other = 0;
+  memory.tensors = memory.pool = memory.other = memory.pooled = 0;
   for (const Site& site : memory.sites) {
     Bytes& sum = site.layer == Layer::kTensor ? memory.tensors
                  : site.backs_tensors         ? memory.pool
                                               : memory.other;
     sum = file.Amount(sum + site.live.bytes);
+    if (site.pooled && site.layer != Layer::kTensor) memory.pooled += site.live.bytes;
   }
 }
 
@@ -146,9 +151,11 @@ LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, 
   for (int kind = 0; kind < capture::kPeakKinds; ++kind) {
     now.timelines[kind] = ReadSeries(file, totals.timelines[kind]);
   }
-  now.peak_tensors = std::max(file.Amount(totals.peaks[capture::kTensorPeak].bytes), now.tensors);
+  const Bytes peak_pooled =
+      std::max(file.Amount(totals.peaks[capture::kTensorPeak].bytes), now.tensors);
+  now.peak_tensors = raw.has_tensors ? peak_pooled : 0;
   now.peak_footprint = std::max(
-      {file.Amount(totals.peaks[capture::kDriverPeak].bytes), now.footprint(), now.peak_tensors});
+      {file.Amount(totals.peaks[capture::kDriverPeak].bytes), now.footprint(), peak_pooled});
   AssignRoles(now);
   // The peak is the one of the two moments at which more was in use. Idle cache isn't use.
   Memory tensors = AtPeak(file, raw, now, capture::kTensorPeak);
@@ -175,7 +182,8 @@ Bytes RoundingOf(const Memory& memory) {
   Bytes rounding = 0;
   Bytes small = 0;
   for (const capture::Block& block : memory.blocks) {
-    if (memory.sites[block.site].layer != Layer::kDevice) continue;
+    if (memory.sites[block.site].layer != Layer::kDevice || memory.sites[block.site].pooled)
+      continue;
     if (block.bytes > kMiB) {
       rounding += to_page(block.bytes);
     } else {

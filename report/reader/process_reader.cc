@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "interpose/base/clock.h"
 #include "interpose/capture/places.h"
 #include "report/reader/cards.h"
@@ -29,6 +28,7 @@ void ReadIdentity(CaptureFile& file, Process& process) {
   process.host = file.Text(header.host);
   process.pid = header.pid;
   process.parent_pid = header.parent_pid;
+  if (header.rank >= 0) process.rank = header.rank;
   process.started = file.Amount(header.started);
   process.flags = header.flags;
   process.exit_status = header.exit_status;
@@ -74,12 +74,19 @@ void ReadStory(CaptureFile& file, StackReader& stacks, Process& process) {
       MarkUsed(process, event.ordinal);
     }
   }
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    if (int rank = 0;
-        !process.rank && absl::SimpleAtoi(process.Variable(name).value_or(""), &rank)) {
-      process.rank = rank;
-    }
+}
+
+// The ancestor's capture lies beside this one, wherever the two have been moved.
+const Stack* AncestorsInit(CaptureFile& child, FramePool& frames) try {
+  const std::filesystem::path recorded = child.Text(child.header().forked_from);
+  CaptureFile file(child.path().parent_path() / recorded.filename());
+  StackReader stacks(file, frames, /*library_symbols=*/false);
+  for (const capture::Event& event : file.Read(file.header().events)) {
+    if (event.kind == EventKind::kInit) return stacks.Read(event.origin);
   }
+  return nullptr;
+} catch (const std::runtime_error&) {
+  return nullptr;
 }
 
 bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& process) {
@@ -190,6 +197,8 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   ReadIdentity(file, process);
   if (file.header().simulation != 0) process.simulation.emplace();
   ReadStory(file, stacks, process);
+  if (process.First(EventKind::kUseAfterFork))
+    process.ancestors_init = AncestorsInit(file, *frames);
   const auto frozen = ReadFailures(file, stacks, process);
 
   const auto latest = std::make_shared<View>(View{Moment::kEnd});
@@ -200,6 +209,7 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
     peak->ledgers.push_back(std::move(ledger.at_peak));
   }
   process.latest = latest;
+  process.at_peak = peak;
 
   if (options.observe && IsAlive(file)) {
     notes.sources = frames->sources();

@@ -18,6 +18,8 @@ struct ReadOptions {
   bool library_symbols = false;
   // Called for a process that is still there, with all but its cards read, to add to its notes.
   std::function<void(CaptureFile&, const Process&, Notes&)> observe;
+  // Called for each process of a large run, before its details are dropped.
+  std::function<void(Process&)> examine;
 };
 
 // Throws std::runtime_error with one line that names the file and the cause.

@@ -1,20 +1,29 @@
 #include "report/reader/run_reader.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "interpose/base/clock.h"
 #include "interpose/capture/places.h"
+#include "report/model/headline.h"
 
 namespace gpuwatch {
 namespace {
 
 namespace fs = std::filesystem;
 
+// More than this many processes' blocks and histories are not kept in memory.
+constexpr size_t kMostInFull = 16;
+
 struct Entry {
   fs::path capture;
   std::string run;
   std::string host;
+  std::string job;
+  int rank;
   Millis started;
   Millis ended;
 };
@@ -34,8 +43,11 @@ std::vector<Entry> ListCaptures(const fs::path& folder, Run& run) {
     try {
       CaptureFile file(path);
       const capture::Header header = file.header();
-      entries.push_back({path, file.Text(header.run), file.Text(header.host), header.started,
-                         header.ended != 0 ? header.ended : INT64_MAX});
+      struct stat status = {};
+      stat(path.c_str(), &status);
+      entries.push_back({path, file.Text(header.run), file.Text(header.host), file.Text(header.job),
+                         header.rank, file.Amount(header.started),
+                         header.ended != 0 ? header.ended : (status.st_mtime + 1) * 1000});
     } catch (const std::runtime_error& error) {
       run.damaged.emplace_back(error.what());
     }
@@ -43,30 +55,77 @@ std::vector<Entry> ListCaptures(const fs::path& folder, Run& run) {
   return entries;
 }
 
-// Hosts name their runs apart. Each one's latest belongs to the job if it lasted into the newest.
-std::set<std::string> LatestRuns(const std::vector<Entry>& entries) {
-  std::map<std::string, const Entry*> latest;
-  const Entry* newest = nullptr;
-  for (const Entry& entry : entries) {
-    const Entry*& of_host = latest[entry.host];
-    if (!of_host || entry.started > of_host->started) of_host = &entry;
-    if (!newest || entry.started > newest->started) newest = &entry;
-  }
+// Each host, and each `gpuwatch run`, names its part of a job itself. Going back from the newest,
+// a part belongs to the job if it brings other ranks of it, or ran on another host meanwhile.
+std::set<std::string> LatestRuns(std::vector<Entry> entries) {
+  constexpr Millis kSlowestStart = 15 * 60'000;
+  std::ranges::stable_sort(entries, std::greater(), &Entry::started);
+  std::map<std::string, std::vector<const Entry*>> parts;
+  for (const Entry& entry : entries) parts[entry.run].push_back(&entry);
   std::set<std::string> runs;
-  for (const auto& [host, entry] : latest) {
-    if (entry == newest || entry->ended >= newest->started) runs.insert(entry->run);
+  std::set<std::string> hosts;
+  std::set<int> ranks;
+  for (const Entry& entry : entries) {
+    const auto part = parts.extract(entry.run);
+    if (!part) continue;
+    const Entry& newest = entries.front();
+    const auto any = [&](auto test) { return std::ranges::any_of(part.mapped(), test); };
+    const bool overlaps = any([&](const Entry* one) { return one->ended >= newest.started; });
+    const bool has_ranks = any([](const Entry* one) { return one->rank >= 0; });
+    if (any([&](const Entry* one) { return ranks.contains(one->rank); })) continue;
+    const bool belongs = has_ranks && !ranks.empty()
+                             ? entry.job == newest.job &&
+                                   (overlaps || newest.started - entry.started < kSlowestStart)
+                             : overlaps && !hosts.contains(entry.host);
+    if (!runs.empty() && !belongs) continue;
+    runs.insert(entry.run);
+    for (const Entry* one : part.mapped()) {
+      hosts.insert(one->host);
+      if (one->rank >= 0) ranks.insert(one->rank);
+    }
   }
   return runs;
 }
 
-void ReadInto(Run& run, const std::vector<Entry>& entries, const std::set<std::string>& names,
+// Keeps who holds what, and drops how it came about.
+void DropDetails(Process& process) {
+  std::map<const View*, std::shared_ptr<const View>> slimmed;
+  for (auto* view : {&process.shown, &process.at_peak, &process.at_oom, &process.latest}) {
+    if (!*view) continue;
+    auto& slim = slimmed[view->get()];
+    if (!slim) {
+      View copy = {(*view)->moment, {}, (*view)->cards};
+      for (const Memory& memory : (*view)->ledgers) {
+        Memory& kept = copy.ledgers.emplace_back(Memory{.ordinal = memory.ordinal,
+                                                        .tick = memory.tick,
+                                                        .time = memory.time,
+                                                        .tensors = memory.tensors,
+                                                        .pool = memory.pool,
+                                                        .other = memory.other,
+                                                        .pooled = memory.pooled,
+                                                        .peak_tensors = memory.peak_tensors,
+                                                        .peak_footprint = memory.peak_footprint});
+        if (view != &process.shown && view != &process.at_peak) continue;
+        for (const Site& site : memory.sites) {
+          if (site.live.bytes > 0) kept.sites.emplace_back(site).history = {};
+        }
+      }
+      slim = std::make_shared<View>(std::move(copy));
+    }
+    *view = slim;
+  }
+}
+
+void ReadInto(Run& run, std::vector<Entry> entries, const std::set<std::string>& names,
               const ReadOptions& options) {
   const auto frames = std::make_shared<FramePool>();
+  std::erase_if(entries, [&](const Entry& entry) { return !names.contains(entry.run); });
+  const bool large = entries.size() > kMostInFull && options.examine;
   for (const Entry& entry : entries) {
     try {
-      if (names.contains(entry.run)) {
-        run.processes.push_back(ReadProcess(entry.capture, options, frames));
-      }
+      Process process = ReadProcess(entry.capture, options, frames);
+      if (large) options.examine(process), DropDetails(process);
+      run.processes.push_back(std::move(process));
     } catch (const std::runtime_error& error) {
       run.damaged.emplace_back(error.what());
     }
@@ -74,6 +133,10 @@ void ReadInto(Run& run, const std::vector<Entry>& entries, const std::set<std::s
   std::ranges::stable_sort(run.processes, {}, [](const Process& process) {
     return std::pair(process.rank.value_or(-1), process.started);
   });
+  if (large && !run.processes.empty()) {
+    Process& lead = run.processes[&Lead(run) - run.processes.data()];
+    lead = ReadProcess(lead.capture, options, frames);
+  }
   for (const fs::path& path : FilesIn(run.path)) {
     const auto of_run = [&](const std::string& name) {
       return path.filename().string().starts_with(name + ".");
@@ -108,6 +171,23 @@ Run ReadNamedRun(const fs::path& folder, const std::string& name, const ReadOpti
   Run run = {.path = folder};
   ReadInto(run, ListCaptures(folder, run), {name}, options);
   return run;
+}
+
+void AddPeers(Run& run, Millis patience) {
+  const Millis deadline = Now() + patience;
+  const Process& process = run.processes.front();
+  const auto frames = std::static_pointer_cast<FramePool>(process.storage);
+  for (const fs::path& path : FilesIn(process.capture.parent_path())) {
+    const bool this_host = path.filename().string().starts_with(process.host + "-");
+    if (path.extension() != capture::kSuffix || path == process.capture || !this_host ||
+        Now() > deadline)
+      continue;
+    try {
+      if (CaptureFile file(path); file.Text(file.header().run) != process.run) continue;
+      DropDetails(run.peers.emplace_back(ReadProcess(path, {}, frames)));
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): its own report will say
+    }
+  }
 }
 
 // Under another name until it is whole: other hosts may be reading the folder.

@@ -17,6 +17,9 @@ Run ReadRun(const std::filesystem::path& path, const ReadOptions& options);
 Run ReadNamedRun(const std::filesystem::path& folder, const std::string& name,
                  const ReadOptions& options);
 
+// For a run of one capture: adds as many of the others on its host as there is time for.
+void AddPeers(Run& run, Millis patience);
+
 // Copies a capture and its notes to a folder that wasn't safe to map.
 void CopyOut(const std::filesystem::path& capture, const std::filesystem::path& folder);
 // Leaves only the captures of a run that has been judged.

@@ -16,7 +16,8 @@ CASES = [
                 logits = model(torch.zeros(512, 1024).cuda())  # blamed
                 outputs.append(logits)
         evaluate()
-        """, "output.cpu()", ("append(logits)", "append(logits[:1].cpu())"), evidence="59 MiB more"),
+        """, "output.cpu()", ("append(logits)", "append(logits[:1].cpu())"),
+        evidence="59 MiB more"),
     Case("features", "growing-tensor", "2GiB", """
         features = torch.empty(0, 4096, device="cuda")
         pieces = []
@@ -165,7 +166,7 @@ LOOK_ALIKES = [
     Case("warm-up", "retained-across-steps", "2GiB",
          TRAIN.format(depth=4, kept=[], keep="step < 25 and kept.append(out)"), "step-too-big"),
     Case("accumulation", "retained-across-steps", "2GiB",
-         TRAIN.format(depth=40, kept=0, keep="step % 16 or (optimizer.step(), optimizer.zero_grad())"),
+         TRAIN.format(depth=40, kept=0, keep="step % 16 or (optimizer.step(), model.zero_grad())"),
          "step-too-big"),
     Case("bounded", "retained-across-steps", "2GiB",
          TRAIN.format(depth=4, kept=DEQUE, keep="kept.append(out)"), "step-too-big"),

@@ -64,7 +64,7 @@ LOOK_ALIKES = [
     Case("slack", "memory-cap", "2GiB", CAP + """
     torch.empty(1 << 30, device="cuda")
     """, "oversized-request"),
-    Case("falls-back", "outside-pool", "2GiB", FILL_CACHE.replace("[0] >>", "[0] - (99 << 20) >>") + """
+    Case("falls-back", "outside-pool", "2GiB", FILL_CACHE.replace("[0]", "[0] - (99 << 20)") + """
     for size in [500 << 20, 50 << 20]:
         if driver.alloc(*driver.arguments(size)) == 0:
             break

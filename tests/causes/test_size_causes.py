@@ -64,7 +64,8 @@ CASES = [
         data = torch.utils.data.DataLoader(torch.ones(256, 3, 64, 64), batch_size=256)
         lightning.Trainer(max_steps=1, barebones=True, devices=1).fit(Task(), data)
         """, "accumulate_grad_batches",
-        ("batch_size=256", "batch_size=64", "max_steps=1", "max_steps=1, accumulate_grad_batches=4")),
+        ("batch_size=256", "batch_size=64",
+         "max_steps=1", "max_steps=1, accumulate_grad_batches=4")),
     Case("gradients", "step-too-big", "2GiB", """
         model = mlp(4096, 16).gpu()
         model(torch.ones(8, 4096, device="cuda")).sum().backward()  # blamed
@@ -99,7 +100,8 @@ CASES = [
             BertModel(BertConfig()).to_empty(device="cpu").save_pretrained("saved")
         model = BertModel.from_pretrained("saved")
         model.to("cuda")  # blamed
-        """, "dtype=torch.bfloat16", ('from_pretrained("saved"', 'from_pretrained("saved", dtype=torch.bfloat16')),
+        """, "dtype=torch.bfloat16",
+        ('from_pretrained("saved"', 'from_pretrained("saved", dtype=torch.bfloat16')),
     Case("during-load", "checkpoint-on-gpu", "900MiB", """
         model = mlp(2048, 22).gpu()
         torch.save(model.state_dict(), "saved.pt")

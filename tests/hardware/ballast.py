@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import json
 import re
 import subprocess
 import sys
@@ -75,3 +76,19 @@ def leaving(spec, env, skip):
         # A dead one holds nothing, and its error must not hide the Ctrl-C that ended it.
         with contextlib.suppress(BrokenPipeError, EOFError):
             holder.ask("release", env)
+
+
+def disguise(spec, out):
+    """Rewrites what NVML said, so that later reports see a smaller card and not a neighbour."""
+    _, amount, unit = re.match(rf"(?:(\d+)x)?{SIZE}", spec).groups()
+    size = int(float(amount) * UNITS[unit])
+    for path in out.glob("*.notes"):
+        notes = json.loads(path.read_text())
+        for reading in [notes.get("at_oom"), notes.get("latest"), *notes["at_context"].values()]:
+            for gpu in reading["gpus"] if reading else []:
+                if gpu["tenants"] and gpu["total"] > size:
+                    holder = max(gpu["tenants"], key=lambda tenant: tenant["bytes"])
+                    hidden = max(min(holder["bytes"], gpu["total"] - size), 0)
+                    holder["bytes"] -= hidden
+                    gpu["total"] -= hidden
+        path.write_text(json.dumps(notes))

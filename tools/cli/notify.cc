@@ -83,6 +83,8 @@ int NotifyCommand(const std::string& event, const std::string& capture) {
       AnswerExpected(run.processes.front());
       return 0;
     }
+    // A third of the time that the library will wait.
+    if (event == "oom" || (event == "exit" && run.processes.front().rank)) AddPeers(run, 700);
     Diagnose(run);
     run.path = copy_to.empty() ? run.path.parent_path() : fs::path(copy_to);
     Announce(event, run);

@@ -50,6 +50,7 @@ Run Read(const std::string& path, ReadOptions options) {
     notes.latest = std::move(now);
     notes.simulation = nvml.Simulation();
   };
+  options.examine = Examine;
   Run run = ReadRun(ChoosePath(path), options);
   run.is_latest = path.empty();
   Diagnose(run);

@@ -128,7 +128,7 @@ int RunCommand(RunOptions options, const Command& command) {
   signal(SIGPIPE, SIG_IGN);
   int status = checked && check.ended.status == 0 ? kProvedNothing : check.ended.status;
   try {
-    Run run = fs::exists(folder) ? ReadNamedRun(folder, name, {}) : Run{};
+    Run run = fs::exists(folder) ? ReadNamedRun(folder, name, {.examine = Examine}) : Run{};
     Diagnose(run);
     if (options.out) run.path = *options.out;
     Page page(WantsColour(STDERR_FILENO));

@@ -89,7 +89,9 @@ std::optional<Finding> StrayContext(const Process& process) {
     const bool cut_short =
         process.oom && process.oom->ordinal == use.gpu->ordinal && !use.only_loads;
     if (made == process.story.end() || cut_short || !IsStray(use, main) ||
-        made->stack->In("/torch/nn/parallel/"))
+        made->stack->In("/torch/nn/parallel/") ||
+        // A library's own thread, such as gloo's, is nothing that the user can change.
+        !made->stack->user)
       continue;
     if (names.empty()) finding.stack = made->stack;
     names.push_back(Name(*use.gpu));

@@ -1,0 +1,73 @@
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/causes/causes.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+// The one on which it held the most.
+const Gpu* MainGpu(const Process& process) {
+  const Gpu* main = nullptr;
+  Bytes most = 0;
+  for (const Gpu& gpu : process.gpus) {
+    const Bytes peak = process.latest->MemoryOf(gpu.ordinal).peak_footprint;
+    if (peak > most) main = &gpu, most = peak;
+  }
+  return main;
+}
+
+const Gpu* IdleGpu(const Process& process, const Host& host) {
+  for (const Gpu& gpu : process.gpus) {
+    const bool ours = std::ranges::any_of(host, [&](const Process* other) {
+      return std::ranges::any_of(
+          other->gpus, [&](const Gpu& seen) { return seen.uuid == gpu.uuid && seen.used; });
+    });
+    const auto card = std::ranges::find(process.machine, gpu.uuid, &MachineGpu::uuid);
+    if (!ours && (card == process.machine.end() || 10 * card->free >= 9 * card->total)) return &gpu;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<Finding> RanksShareGpu(const Host& host) {
+  // By UUID, since each rank may call its own card GPU 0. A rank's workers have its number too.
+  std::map<std::string, std::map<int, const Process*>> cards;
+  for (const Process* process : host) {
+    if (const Gpu* gpu = process->rank ? MainGpu(*process) : nullptr)
+      cards[gpu->uuid].try_emplace(*process->rank, process);
+  }
+  for (const auto& [uuid, ranks] : cards) {
+    const Process& last = *ranks.rbegin()->second;
+    const Gpu* idle = ranks.size() > 1 ? IdleGpu(last, host) : nullptr;
+    if (!idle) continue;
+    const Gpu& shared = *MainGpu(last);
+    const auto use = std::ranges::find_if(last.story, [&](const Event& event) {
+      return event.kind == EventKind::kUse && event.ordinal == shared.ordinal;
+    });
+    Finding finding = {
+        .cause = "ranks-share-gpu",
+        .summary = absl::StrFormat("%d ranks work on %s, while %s is idle.", ranks.size(),
+                                   Name(shared), Name(*idle)),
+        .stack = use == last.story.end() ? &kNoStack : use->stack,
+        .evidence = {"The line above is " + Name(last) +
+                     "'s first allocation there. A process uses GPU 0 unless it chooses another."},
+        .needs_hindsight = true};
+    if (FrameworkOf(*finding.stack) == Framework::kNative) {
+      finding.fixes = {
+          {"cudaSetDevice(local_rank)", "before this line, with the rank's number on its host"}};
+    } else {
+      finding.fixes = {{"torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))",
+                        "before this line, and use \"cuda\", not \"cuda:0\"; srun calls the "
+                        "variable SLURM_LOCALID, and mpirun OMPI_COMM_WORLD_LOCAL_RANK"}};
+    }
+    for (const auto& [rank, process] : ranks) finding.processes.push_back(process);
+    return finding;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gpuwatch

@@ -1,0 +1,88 @@
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/analysis/outlier.h"
+#include "report/formats/text.h"
+#include "report/model/headline.h"
+#include "report/model/words.h"
+
+namespace gpuwatch {
+namespace {
+
+constexpr size_t kMostProcesses = 16;
+using Row = std::array<std::string, 7>;
+
+std::string Ending(const Run& run, const Process& process) {
+  if (process.oom && (process.fate != Fate::kExited || process.exit_status != 0)) {
+    return &process == run.FirstToFail() ? "out of memory, the first" : "out of memory";
+  }
+  switch (process.fate) {
+    case Fate::kRunning:
+      return "running";
+    case Fate::kStopped:
+      return "stopped by gpuwatch";
+    case Fate::kVanished:
+      return "killed, or left by _exit";
+    case Fate::kExited:
+      break;
+  }
+  return absl::StrCat("exit status ", process.exit_status);
+}
+
+void AddRows(const Run& run, const Process& process, std::vector<Row>& rows) {
+  const Row start = {process.rank ? std::to_string(*process.rank) : "-",
+                     process.host,
+                     std::to_string(process.pid),
+                     "none",
+                     "-",
+                     "-",
+                     Ending(run, process)};
+  // One that exited has freed everything, so what it held at an OOM says more.
+  const View& view = process.at_oom ? *process.at_oom : *process.latest;
+  if (view.cards.empty()) rows.push_back(start);
+  for (const Card& card : view.cards) {
+    Row& row = rows.emplace_back(start);
+    row[3] = Name(card.gpu).substr(4);
+    row[4] = Size(process.latest->MemoryOf(card.gpu.ordinal).peak_footprint);
+    row[5] = Size(card.breakdown.tensors + card.breakdown.other_allocations);
+  }
+}
+
+}  // namespace
+
+void WriteProcesses(const Run& run, Page& page) {
+  const auto outlier = FindOutlier(run);
+  const Process* lead = &Lead(run);
+  std::vector<Row> rows = {{"rank", "host", "pid", "GPU", "peak", "live", ""}};
+  int64_t left_out = 0;
+  for (const Process& process : run.processes) {
+    const bool notable = &process == lead || (outlier && &process == outlier->process);
+    if (notable ||
+        &process < run.processes.data() + std::min(kMostProcesses, run.processes.size())) {
+      AddRows(run, process, rows);
+    } else {
+      ++left_out;
+    }
+  }
+  std::array<size_t, 7> widths = {};
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  page.Gap().Line(Count(std::ssize(run.processes), "process", "processes"), Page::kBold);
+  for (const Row& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      page.Add(absl::StrFormat("  %*s", static_cast<int>(widths[i]), row[i]));
+    page.Line(row.back().empty() ? "" : "  " + row.back());
+  }
+  if (left_out > 0) page.Line(absl::StrCat("  and ", left_out, " more, which --format json lists"));
+  if (!outlier) return;
+  const std::string source = outlier->stack->user ? Excerpt(*outlier->stack->user) : "";
+  page.Line(absl::StrFormat(
+      "  At its peak %s held %s %s than its peers, %s of that at", Name(*outlier->process),
+      Size(std::abs(outlier->difference)), outlier->difference > 0 ? "more" : "less",
+      Size(std::min(std::abs(outlier->at_line), std::abs(outlier->difference)))));
+  page.Add("  ").Add(Place(*outlier->stack), Page::kBold).Line(source.empty() ? "" : "  " + source);
+}
+
+}  // namespace gpuwatch
