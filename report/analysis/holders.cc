@@ -43,6 +43,8 @@ std::string LabelOf(const Part& part) {
 
 }  // namespace
 
+std::string LabelOf(const Site& site) { return LabelOf(Part{&site, site.role}); }
+
 std::vector<HoldingLine> HoldersOf(const Memory& memory) {
   std::vector<HoldingLine> lines;
   std::map<std::string, size_t> by_place;

@@ -23,4 +23,7 @@ struct HoldingLine {
 // Largest first.
 std::vector<HoldingLine> HoldersOf(const Memory& memory);
 
+// The label of the holder that a site belongs to.
+std::string LabelOf(const Site& site);
+
 }  // namespace gpuwatch

@@ -70,7 +70,7 @@ void WriteReport(const Run& run, Page& page) {
   page.Gap();
   for (const std::string& caveat : CaveatsOf(lead)) page.Wrap(caveat, 0);
   for (const std::string& why : run.damaged) page.Line("Skipped " + why);
-  page.Line("More: " + ReportCommand(run) + " --format json", Page::kFaint);
+  page.Line("More: " + ReportCommand(run) + " --format html", Page::kFaint);
 }
 
 void WriteVerdict(const Run& run, Page& page) {

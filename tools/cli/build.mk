@@ -7,7 +7,7 @@ PRODUCTS += $(PROGRAM)
 REPORT_LIBRARIES = $(OBJ)/interpose/capture/places.o $(SIMGPU_LAUNCH_OBJECTS) \
   -static-libstdc++ -static-libgcc -Wl,--start-group,-Bstatic \
   $(filter -labsl% -L%,$(shell pkg-config --libs --static absl_strings absl_str_format)) \
-  -Wl,-Bdynamic,--end-group $(shell pkg-config --libs libdw) -ldl -pthread \
+  -Wl,-Bdynamic,--end-group $(shell pkg-config --libs libdw zlib) -ldl -pthread \
   -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/gpuwatch-libs'
 
 # Parsing the standard library again for each file would take most of the build's time.
@@ -21,6 +21,13 @@ $(PRECOMPILED).gch: report/precompiled.h
 $(REPORT_OBJECTS) $(CLI_OBJECTS): $(PRECOMPILED).gch
 $(REPORT_OBJECTS) $(CLI_OBJECTS): private PART_FLAGS := $(REPORT_FLAGS) -include $(PRECOMPILED)
 $(OBJ)/tools/cli/main.o: private PART_FLAGS := $(REPORT_FLAGS) -O0
+
+# The HTML page's files are embedded by the assembler. D3 is the folder of d3.min.js, version 3.5.
+D3 ?= /usr/share/javascript/d3
+$(OBJ)/report/formats/html/assets.o: $(D3)/d3.min.js $(wildcard report/formats/html/page/*)
+$(OBJ)/report/formats/html/assets.o: private PART_FLAGS := -Wa,-I$(D3)
+$(D3)/d3.min.js:
+	$(error $@ is missing: install libjs-d3, or set D3 to the folder of d3 3.5)
 
 $(PROGRAM): $(CLI_OBJECTS) $(REPORT_OBJECTS) $(OBJ)/interpose/capture/places.o $(SIMGPU_LAUNCH_OBJECTS)
 	$(call say,LINK)

@@ -7,7 +7,11 @@
 #include "interpose/capture/places.h"
 #include "report/causes/causes.h"
 #include "report/formats/diff.h"
+#include "report/formats/html/html.h"
 #include "report/formats/json.h"
+#include "report/formats/perfetto.h"
+#include "report/formats/pprof.h"
+#include "report/formats/pytorch/pytorch.h"
 #include "report/formats/text.h"
 #include "report/nvml/observe.h"
 #include "report/reader/default_folder.h"
@@ -22,6 +26,8 @@ struct Format {
   const char* name;
   void (*write)(const Run&, std::ostream&);
   bool whole_stacks;
+  const char* file = nullptr;  // a name for its file, if it is not for a terminal
+  bool binary = false;
 };
 
 void WriteText(const Run& run, std::ostream& out) {
@@ -33,7 +39,29 @@ void WriteText(const Run& run, std::ostream& out) {
 constexpr Format kFormats[] = {
     {"text", WriteText, false},
     {"json", WriteJson, true},
+    {"html", WriteHtml, true, "gpuwatch-report.html"},
+    {"pytorch", WritePyTorchSnapshot, true, "snapshot.pickle", /*binary=*/true},
+    {"pprof", WritePprof, true, "memory.pb.gz", /*binary=*/true},
+    {"perfetto", WritePerfetto, false},
 };
+
+// The file to write, or "" for standard output.
+std::string ChooseOutput(const Format& format, const std::string& given) {
+  if (!given.empty() && given != "-") return given;
+  if (!format.file || !isatty(STDOUT_FILENO)) return "";
+  if (format.binary) {
+    throw std::runtime_error(std::string("--format ") + format.name +
+                             " is binary, so it needs a file: add -o " + format.file);
+  }
+  if (given == "-") return "";
+  // Nobody asked for this name, so no file that has it is written over.
+  const std::filesystem::path wanted = format.file;
+  std::filesystem::path name = wanted;
+  for (int number = 2; exists(symlink_status(name)); ++number) {
+    name = wanted.stem().string() + "-" + std::to_string(number) + wanted.extension().string();
+  }
+  return name;
+}
 
 std::filesystem::path ChoosePath(const std::string& given) {
   if (!given.empty()) return given;
@@ -75,27 +103,30 @@ int DiffCommand(const std::string& before, const std::string& after, std::option
 
 int ReportCommand(const ReportOptions& options) {
   const Format& format = *std::ranges::find(kFormats, options.format, &Format::name);
+  const std::string output = ChooseOutput(format, options.output);
   const Run run =
       Read(options.path, {.moment = options.at, .library_symbols = format.whole_stacks});
   if (options.at == Moment::kOom && !run.FirstToFail()) {
     throw std::runtime_error("--at oom: this run had no out-of-memory error; try --at peak");
   }
-  const bool to_file = !options.output.empty() && options.output != "-";
+  const bool to_file = !output.empty();
   std::ofstream file;
   if (to_file) {
     for (const Process& process : run.processes) {
-      if (std::error_code error; equivalent(process.capture, options.output, error)) {
-        throw std::runtime_error(options.output + ": that is the capture itself");
+      if (std::error_code error; equivalent(process.capture, output, error)) {
+        throw std::runtime_error(output + ": that is the capture itself");
       }
     }
-    file.open(options.output, std::ios::binary);
+    file.open(output, std::ios::binary);
   }
   std::ostream& out = to_file ? file : std::cout;
   if (out) format.write(run, out);
   if (!out.flush()) {
     throw std::system_error(errno, std::generic_category(),
-                            "can't write " + (to_file ? options.output : "the report"));
+                            "can't write " + (to_file ? output : "the report"));
   }
+  if (to_file && options.output.empty())
+    std::cout << "Wrote " << output << ". Open it in a browser.\n";
   return 0;
 }
 

@@ -1,0 +1,42 @@
+// One GPU's memory over time, split by holder as far as the capture allows.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "report/model/process.h"
+
+namespace gpuwatch {
+
+struct Timeline {
+  static constexpr size_t kMostHolders = 6;
+
+  struct Point {
+    uint64_t tick = 0;
+    Millis time = 0;
+    Bytes tensors = 0;
+    Bytes other = 0;  // allocations outside the pool
+    Bytes cache = 0;
+    // What each of `holders` held, and in the last place all the others together.
+    std::array<Bytes, kMostHolders + 1> held{};
+
+    [[nodiscard]] Bytes in_use() const { return tensors + other; }
+    // In use, by nobody that the capture can still name. It is 0 at an exact point.
+    [[nodiscard]] Bytes unattributed() const;
+  };
+
+  std::vector<std::string> holders;  // the largest, as "weights at train.py:27"
+  std::vector<Point> points;         // oldest first; each holds until the next
+  // Points from this one on are states that the ledger was in. An earlier one stands for a stretch
+  // of the run: its totals are the most that was held in it, and `held` is a lower bound.
+  size_t first_exact = 0;
+};
+
+// Exact points are thinned to the highest and the last of each of so many stretches.
+Timeline TimelineOf(const Memory& memory, size_t stretches);
+
+// The ledger that has the history of a GPU: up to the OOM if that is what is shown, else all of it.
+const Memory& HistoryOf(const Process& process, Ordinal ordinal);
+
+}  // namespace gpuwatch
