@@ -121,10 +121,7 @@ class Builder {
     for (size_t i = 0; i < memory_.sites.size(); ++i) apply(i, before_recent_[i]);
     std::vector<Point>& points = timeline_.points;
     const size_t count = memory_.recent.size();
-    if (count == 0 && !points.empty()) {
-      now.time = std::max(now.time, points.back().time);
-      points.push_back(now);
-    }
+    if (count == 0 && !memory_.sites.empty()) points.push_back(now);
     const size_t length = (count + stretches - 1) / stretches;
     for (size_t first = 0; first < count; first += length) {
       Point highest;

@@ -184,7 +184,8 @@ json TimelineJson(const Process& process, const Memory& shown) {
   const Timeline timeline = TimelineOf(HistoryOf(process, shown.ordinal), kStretches);
   json points = json::array();
   for (const Timeline::Point& point : timeline.points) {
-    std::vector<int64_t> row = {point.time - process.started, static_cast<int64_t>(point.tick)};
+    std::vector<int64_t> row = {std::max<Millis>(point.time - process.started, 0),
+                                static_cast<int64_t>(point.tick)};
     row.insert(row.end(), point.held.begin(), point.held.begin() + timeline.holders.size());
     row.insert(row.end(), {point.held.back(), point.unattributed(), point.cache});
     points.push_back(row);

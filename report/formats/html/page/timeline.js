@@ -5,7 +5,20 @@ const CHART_HEIGHT = 270;
 // Paths on an 8-pixel tile, so that bands can be told apart without colour.
 const TEXTURES = ["", "M0,8L8,0", "M3,4h2", "M0,0L8,8", "M0,4h8", "M4,0v8"];
 
+const CLOCK_STEP = 4;  // milliseconds: the library reads the kernel's coarse clock
+
+// Points that the clock can't tell apart share its step in order, or a brief peak would vanish.
+function spreadTimes(points) {
+  const times = points.map(([time]) => time);
+  return times.map((time, i) => {
+    const [first, next] = [d3.bisectLeft(times, time), d3.bisectRight(times, time)];
+    const step = Math.min(CLOCK_STEP, (times[next] ?? Infinity) - time);
+    return time + (step * (i - first)) / (next - first);
+  });
+}
+
 function bandsOf(timeline) {
+  const times = spreadTimes(timeline.points);
   const bands = timeline.holders.map((name, i) => ({name, colour: `band${i}`, texture: TEXTURES[i]}));
   bands.push(
     {name: "other holders", colour: "others", texture: "M0,4h8M4,0v8"},
@@ -13,7 +26,7 @@ function bandsOf(timeline) {
     {name: "PyTorch's cache (taken from the GPU, but idle)", colour: "cache", texture: ""},
   );
   bands.forEach((band, i) => {
-    band.values = timeline.points.map(([time, tick, ...bytes]) => ({time, tick, y: bytes[i]}));
+    band.values = timeline.points.map(([, tick, ...bytes], at) => ({time: times[at], tick, y: bytes[i]}));
     band.fill = `url(#texture-${band.colour})`;
   });
   const used = bands.filter((band) => band.values.some((value) => value.y > 0));
@@ -45,19 +58,21 @@ function drawAxes(svg, x, y, axis) {
 
 // Each kind is named once, at its last mark, on a row of its own where names would collide.
 function drawMarks(svg, marks, x, y) {
+  for (const mark of marks) {
+    add(svg, `g.mark.${mark.kind}`).append("line").attr({x1: x(mark.x), x2: x(mark.x), y1: 4, y2: y(0)})
+      .append("title").text(mark.text);
+  }
   const taken = [];
   for (const mark of [...marks].reverse()) {
+    if (taken.some((other) => other.kind === mark.kind)) continue;
     const at = x(mark.x);
     const group = add(svg, `g.mark.${mark.kind}`);
-    group.append("title").text(mark.text);
-    group.append("line").attr({x1: at, x2: at, y1: 4, y2: y(0)});
-    if (taken.some((other) => other.kind === mark.kind)) continue;
     const text = add(group, "text", mark.kind === "context" ? "CUDA context made" : mark.text);
     const width = text.node().getComputedTextLength();
     const left = at + 5 + width > x.range()[1] ? Math.max(at - 5 - width, 0) : at + 5;
     const clashes = taken.filter((other) => other.left < left + width + 8 && left < other.right + 8);
     const row = d3.range(4).find((n) => clashes.every((other) => other.row !== n));
-    text.attr({x: left, y: row === 0 ? 14 : 38 + 16 * row});
+    text.attr({x: left, y: row === 0 ? 14 : 64 + 16 * row});
     taken.push({kind: mark.kind, left, right: left + width, row});
   }
 }
@@ -101,7 +116,11 @@ function drawTimeline(gpu, axis) {
     const {time, tick} = tops[firstExact];
     marks.unshift({kind: "exact", text: "exact from here", time, tick});
   }
-  for (const mark of marks) mark.x = mark[axis] ?? tops[nearest("time", mark.time - 1)].tick;
+  for (const mark of marks) {
+    const before = mark.tick === undefined ? null : tops[nearest("tick", mark.tick)];
+    mark.x = axis === "time" ? Math.max(mark.time, before?.time ?? 0)
+      : mark.tick ?? tops[nearest("time", mark.time - 1)].tick;
+  }
 
   const chart = emptied("#chart");
   const width = chart.node().clientWidth;
@@ -110,11 +129,11 @@ function drawTimeline(gpu, axis) {
   const end = last + Math.max(last - first, 1) / 100;
   const x = d3.scale.linear().domain([first, end]).range([MARGIN.left, width - MARGIN.right]);
   const most = d3.max(tops, (top) => top.y0 + top.y);
-  // A small program would be a sliver under the card's size.
-  const capacity = gpu.card && most > gpu.card.total / 4 ? gpu.card.total : 0;
   const oom = marks.findLast((mark) => mark.kind === "oom" && mark.bytes > 0);
   const under = oom && tops[nearest("tick", oom.tick)];
   const request = oom && {x: oom.x, from: under.y0 + under.y, to: under.y0 + under.y + oom.bytes};
+  // A small, healthy program would be a sliver under the card's size.
+  const capacity = gpu.card && (oom || most > gpu.card.total / 4) ? gpu.card.total : 0;
   // A request far larger than the card runs off the top.
   const highest = Math.max(most * 1.05, capacity);
   const y = d3.scale.linear().clamp(true)
@@ -156,6 +175,10 @@ function drawTimeline(gpu, axis) {
     read(resting);
   });
   read(resting);
-  d3.select("#precision").text((request ? "The hollow bar is the request that failed. " : "") +
-    (gpu.card ? "The CUDA context and other processes aren't drawn. " : "") + precisionOf(timeline));
+  const cut = request?.to > y.domain()[1] ? ", cut off at the top" : "";
+  d3.select("#precision").text([
+    request ? `The hollow bar is the request that failed${cut}.` : "",
+    gpu.card ? "The CUDA context and other processes aren't drawn." : "",
+    precisionOf(timeline),
+  ].join(" "));
 }
