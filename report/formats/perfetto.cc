@@ -3,6 +3,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <utility>
 
 #include "report/analysis/timeline.h"
 #include "report/model/caveats.h"

@@ -138,7 +138,7 @@ def test_names_stay_text_and_ranks_can_be_chosen(page, recorded, tmp_path):
 def test_page_says_what_is_approximate(page, recorded, tmp_path):
     page.open(export(recorded(long), "html", tmp_path))
     assert page.text("h1") == "No out-of-memory error was recorded"
-    assert page.text("#precision").startswith("Approximate")
+    assert "Approximate left of" in page.text("#precision")
     assert page.text(".mark.peak text") == "Peak"
     assert "holder not recorded" in page.text("#legend")
 

@@ -1,5 +1,7 @@
 #include "report/formats/pytorch/allocator.h"
 
+#include <utility>
+
 #include "report/analysis/steps.h"
 
 namespace gpuwatch {
