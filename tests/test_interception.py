@@ -211,4 +211,6 @@ def test_the_library_needs_only_libc_and_exports_only_hooks(machine):
     others = {name for name in symbols if not name.startswith(("cu", "_ZN3c1027report"))}
     loader, environment = {"dlsym", "dlclose"}, {"setenv", "unsetenv", "putenv"}
     children = {"vfork", "posix_spawn", "posix_spawnp", "system", "popen"}
-    assert others == loader | environment | children
+    package = {"program", "capture", "news", "loaded_late", "has_failed", "begin_span", "span"}
+    package |= {"divert_reports", "ignore_children"}
+    assert others == loader | environment | children | {f"gpuwatch_{name}" for name in package}

@@ -258,6 +258,7 @@ enum HeaderFlag : uint32_t {
   kCutStacks = 1 << 8,
   kCutStory = 1 << 9,
   kCutFailures = 1 << 10,
+  kLoadedLate = 1 << 16,
 };
 
 struct Header {

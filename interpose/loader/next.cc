@@ -55,10 +55,8 @@ void* Search(const char* name, const void* caller) {
     dlerror();
   }
   if (dependency || first) return dependency ? dependency : first;
-  // A preload comes before libc. Loaded later than that, we may be behind the definition.
-  const auto earlier = FirstModule(
-      [](const Module& module) { return module.IsOurs() || module.Find("gnu_get_libc_version"); });
-  if (!earlier || earlier->IsOurs()) return nullptr;
+  // Only without a preload can we be behind the definition.
+  if (!LoadedLate()) return nullptr;
   AnyModule([&](const Module& module) {
     return module.IsOurs() || (first = module.Find(name, version)) != nullptr;
   });
@@ -97,6 +95,13 @@ bool LoadedAtStart(const void* address) {
   int index = 0;
   return AnyModule(
       [&](const Module& module) { return index++ < startup_modules && module.Holds(address); });
+}
+
+// A preload comes before libc.
+bool LoadedLate() {
+  const auto earlier = FirstModule(
+      [](const Module& module) { return module.IsOurs() || module.Find("gnu_get_libc_version"); });
+  return earlier && !earlier->IsOurs();
 }
 
 void CountStartupModules() {

@@ -15,6 +15,8 @@ void* NextDlsym(void* handle, const char* name);
 // Whether the code at `address` was loaded with the program, and so sees global symbols only.
 bool LoadedAtStart(const void* address);
 void CountStartupModules();
+// Whether this library was opened by a running program, not preloaded.
+bool LoadedLate();
 
 // Changes whenever a module may have been unloaded, so that nothing keyed by address outlives it.
 uint64_t UnloadEpoch();

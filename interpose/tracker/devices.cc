@@ -25,6 +25,8 @@ constexpr const char* kVariablesAtInit[] = {"ACCELERATE_USE_CPU", "PYTORCH_CUDA_
                                             "PMI_RANK",           "SLURM_JOB_ID",
                                             "PBS_JOBID",          "LSB_JOBID"};
 
+constinit thread_local bool ignoring_children = false;
+
 uint64_t BitOf(Ordinal ordinal) { return uint64_t{1} << IndexOf(ordinal); }
 
 void Tell(const Call& call, Recorder& recorder, EventKind kind, Ordinal ordinal, int result = 0) {
@@ -75,6 +77,10 @@ void DescribeGpus(Recorder& recorder) {
   capture::Header& header = recorder.store.header();
   const uint32_t count = std::min(driver::GpuCount(), capture::kMaxGpus);
   if (count == 0) return;
+  // Loaded late, we miss the runtime's cuInit, and this is the nearest moment to it.
+  if ((header.flags & capture::kLoadedLate) && !recorder.init_seen.exchange(true)) {
+    RecordVariablesAtInit(recorder);
+  }
   // Threads that race here write the same values, and none goes on before they are there.
   for (uint32_t i = 0; i < count; ++i) {
     const auto facts = driver::Describe(Ordinal{static_cast<int>(i)});
@@ -117,9 +123,11 @@ void RecordVariable(const Call& call, const char* name, const char* value) {
       &write);
 }
 
+void IgnoreChildren(bool ignore) { ignoring_children = ignore; }
+
 void RecordChild(const Call& call) {
   Recorder* recorder = Recorder::IfStarted();
-  if (recorder && recorder->story.awaits_child()) {
+  if (recorder && !ignoring_children && recorder->story.awaits_child()) {
     Tell(call, *recorder, EventKind::kChild, Ordinal::kNone);
   }
 }

@@ -11,6 +11,8 @@ namespace gpuwatch {
 // `value` is null for an unset.
 void RecordVariable(const Call& call, const char* name, const char* value);
 void RecordChild(const Call& call);
+// While set, this thread's children are gpuwatch's own, and no write was meant for them.
+void IgnoreChildren(bool ignore);
 void RecordInit(const Call& call, CUresult result);
 void RecordSelection(const Call& call, Ordinal ordinal, int result);
 

@@ -51,6 +51,7 @@ void Ledger::Allocate(const SiteKey& key, uint64_t address, Bytes bytes, uint32_
   const uint32_t site = SiteIndex(key);
   if (site == kNoSite) return;
   Account(site, address, bytes, now);
+  span_.Allocate(live_.sites[site], bytes, now);
   Insert(block_key, {bytes, address, site, context, now, live_.totals.ticks});
 }
 
@@ -97,6 +98,7 @@ void Ledger::Release(uint32_t slot) {
   const Bytes bytes = block.bytes;
   Publish(block.bytes, Bytes{0});
   Account(block.site, block.address, -bytes, Now());
+  span_.Free(live_.sites[block.site], bytes, block.tick);
   Publish(block.address, unused_);
   unused_ = slot + 1;
 }
@@ -105,6 +107,7 @@ void Ledger::ReleaseUnlisted(const Block& block) {
   live_.sites[block.site].unlisted.bytes -= block.bytes;
   --live_.sites[block.site].unlisted.count;
   Account(block.site, block.address, -block.bytes, Now());
+  span_.Free(live_.sites[block.site], block.bytes, block.tick);
 }
 
 void Ledger::Account(uint32_t index, uint64_t address, Bytes bytes, capture::Millis now) {
@@ -188,6 +191,16 @@ uint64_t Ledger::ticks() {
 bool Ledger::has_tensors() {
   const Lock lock(mutex_);
   return live_.totals.peaks[capture::kTensorPeak].bytes > 0;
+}
+
+void Ledger::BeginSpan() {
+  const Lock lock(mutex_);
+  span_ = SpanMeter(live_.totals.ticks);
+}
+
+void Ledger::AddToSpan(capture::Span& span) {
+  const Lock lock(mutex_);
+  span_.AddTo(span, /*has_tensors=*/live_.totals.peaks[capture::kTensorPeak].bytes > 0);
 }
 
 void Ledger::Freeze(capture::StateKind state) {

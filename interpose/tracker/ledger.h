@@ -5,6 +5,7 @@
 #include "interpose/base/hash_map.h"
 #include "interpose/base/mutex.h"
 #include "interpose/capture/table_writer.h"
+#include "interpose/tracker/span_meter.h"
 
 namespace gpuwatch {
 
@@ -56,6 +57,9 @@ class Ledger {
   [[nodiscard]] bool has_tensors();
   void Freeze(capture::StateKind state);
 
+  void BeginSpan();
+  void AddToSpan(capture::Span& span);
+
  private:
   uint32_t SiteIndex(const SiteKey& key) REQUIRES(mutex_);
   void Insert(uint64_t key, const capture::Block& block) REQUIRES(mutex_);
@@ -70,6 +74,7 @@ class Ledger {
   Mutex mutex_;
   LedgerTables live_ GUARDED_BY(mutex_);
   LedgerTables* frozen_[capture::kStates] GUARDED_BY(mutex_) = {};
+  SpanMeter span_ GUARDED_BY(mutex_);
   HashMap<uint32_t> site_indices_ GUARDED_BY(mutex_);
   HashMap<uint32_t> slots_ GUARDED_BY(mutex_);
   HashMap<capture::Block> unlisted_ GUARDED_BY(mutex_);

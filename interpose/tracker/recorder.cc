@@ -8,6 +8,7 @@
 #include "interpose/base/clock.h"
 #include "interpose/base/say.h"
 #include "interpose/capture/places.h"
+#include "interpose/loader/next.h"
 #include "interpose/stacks/clients.h"
 #include "interpose/stacks/unwinder.h"
 #include "interpose/tracker/lifetime.h"
@@ -57,6 +58,7 @@ void DescribeProcess(Recorder& recorder) {
   if (char folder[sizeof(Path)]; getcwd(folder, sizeof(folder))) {
     header.folder = recorder.stacks.Intern(folder);
   }
+  if (LoadedLate()) header.flags |= capture::kLoadedLate;
   if (settings.no_gpu) header.flags |= capture::kNoGpu;
   if (settings.stop) header.flags |= capture::kStop;
   if (!settings.run.empty()) header.flags |= capture::kUnderRun;
@@ -108,6 +110,11 @@ void Recorder::WithoutStarting(void (*record)(Recorder&, const void*), const voi
     }
   }
   if (Recorder* recorder = IfStarted()) record(*recorder, argument);
+}
+
+bool Recorder::HasFailed() {
+  const Lock lock(start_mutex);
+  return given_up || (created && !created->store.ok());
 }
 
 // The parent's other threads may have held any lock, so nothing of the old recorder is used again.

@@ -31,6 +31,8 @@ struct Recorder {
   // For what a process may do without ever using CUDA. Until Start, the record is in memory only.
   static void WithoutStarting(void (*record)(Recorder&, const void*), const void* argument);
   static void AbandonInChild();
+  // True once there has been something to record and no way to.
+  static bool HasFailed();
 
   struct Attribution {
     capture::Origin origin;

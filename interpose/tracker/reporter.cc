@@ -19,8 +19,19 @@ constexpr const char* kEventNames[] = {"gpus", "story", "oom", "stop", "exit"};
 
 constinit char library[PATH_MAX] = {};
 
+// A forked child has nobody to show its reports for it, so it goes back to stderr.
+constinit std::atomic<pid_t> diverted_process = 0;
+constinit std::atomic<int> diverted_to = -1;
+
+int ReportDescriptor() {
+  if (diverted_process == getpid()) return diverted_to;
+  return HasStderr() ? STDERR_FILENO : -1;
+}
+
+}  // namespace
+
 // Beside the library, as built, or in ../bin, as installed.
-Path Program() {
+Path ReporterProgram() {
   LocateReporter();
   Path program;
   for (const char* place : {"gpuwatch", "../bin/gpuwatch"}) {
@@ -33,7 +44,10 @@ Path Program() {
   return program;
 }
 
-}  // namespace
+void DivertReports(int fd) {
+  diverted_to = fd;
+  diverted_process = getpid();
+}
 
 void LocateReporter() {
   static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -46,10 +60,10 @@ void LocateReporter() {
 void Reporter::Notify(Event event, const Path& capture) {
   const bool prints = event != Event::kGpus && event != Event::kStory;
   if (broken_ && (!prints || complained_) && event != Event::kExit) return;
-  const Path program = Program();
+  const Path program = ReporterProgram();
   const char* const arguments[] = {program.c_str(), "notify", kEventNames[static_cast<int>(event)],
                                    capture.c_str(), nullptr};
-  const Spawned result = SpawnAndWait(arguments, kPatienceMillis);
+  const Spawned result = SpawnAndWait(arguments, kPatienceMillis, ReportDescriptor());
   broken_ = result != Spawned::kSucceeded;
   if (!broken_ || !prints || complained_.exchange(true)) return;
   const char* what = event == Event::kOom    ? "GPU memory ran out, but "

@@ -21,5 +21,9 @@ class Reporter {
 
 // Finds the program while the library's path, which may be relative, still means what it did.
 void LocateReporter();
+Path ReporterProgram();
+
+// Sends this process's reports to another descriptor than stderr, or with -1 nowhere.
+void DivertReports(int fd);
 
 }  // namespace gpuwatch

@@ -12,7 +12,6 @@
 
 #include "interpose/base/mutex.h"
 #include "interpose/base/pages.h"
-#include "interpose/base/say.h"
 
 namespace gpuwatch {
 namespace {
@@ -26,7 +25,7 @@ struct Job {
   const char* const* environment;
   char* program_stack;
   int patience_millis;
-  bool has_stderr;
+  int stderr_fd;
 };
 
 int Exec(void* argument) {
@@ -35,7 +34,8 @@ int Exec(void* argument) {
   return kExecFailed;
 }
 
-void KeepOnlyStderr(bool has_stderr) {
+void KeepOnlyStderr(int stderr_fd) {
+  const bool has_stderr = dup2(stderr_fd, STDERR_FILENO) >= 0;
   if (syscall(kCloseRange, 3, ~0U, 0) != 0) {
     for (long fd = std::min(sysconf(_SC_OPEN_MAX), 65536L); fd >= 3; --fd) close(fd);
   }
@@ -51,7 +51,7 @@ void KeepOnlyStderr(bool has_stderr) {
 // exec makes any child send SIGCHLD. This go-between never execs, so it can end silently.
 int Supervise(void* argument) {
   const Job& job = *static_cast<Job*>(argument);
-  KeepOnlyStderr(job.has_stderr);
+  KeepOnlyStderr(job.stderr_fd);
   // Past libc, where a sanitizer would take this for the program's own disposition.
   const unsigned long default_action[4] = {};
   syscall(SYS_rt_sigaction, SIGCHLD, default_action, nullptr, sizeof(default_action[0]));
@@ -76,7 +76,7 @@ int Supervise(void* argument) {
 
 }  // namespace
 
-Spawned SpawnAndWait(const char* const arguments[], int patience_millis) {
+Spawned SpawnAndWait(const char* const arguments[], int patience_millis, int stderr_fd) {
   const NoCancel no_cancel;
   char** const variables = environ;
   size_t count = 0;
@@ -87,7 +87,7 @@ Spawned SpawnAndWait(const char* const arguments[], int patience_millis) {
   std::copy_if(variables, variables + count, environment.get(), [](const char* entry) {
     return entry && !std::string_view(entry).starts_with("LD_PRELOAD=");
   });
-  Job job = {arguments, environment.get(), stacks.get() + kStackSize, patience_millis, HasStderr()};
+  Job job = {arguments, environment.get(), stacks.get() + kStackSize, patience_millis, stderr_fd};
 
   // The children share our memory, so none of the program's handlers may run in them.
   sigset_t all;

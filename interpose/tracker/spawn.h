@@ -4,8 +4,8 @@ namespace gpuwatch {
 
 enum class Spawned { kSucceeded, kFailed, kNotStarted, kTimedOut };
 
-// Runs a program with our stderr, no other descriptor and no preload, and kills it if it is slow.
+// Runs a program with one descriptor as its stderr, no other and no preload, and kills it if slow.
 // The watched process sees no SIGCHLD, no child in wait() and no fork handler.
-Spawned SpawnAndWait(const char* const arguments[], int patience_millis);
+Spawned SpawnAndWait(const char* const arguments[], int patience_millis, int stderr_fd);
 
 }  // namespace gpuwatch

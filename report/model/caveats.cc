@@ -23,6 +23,11 @@ std::vector<std::string> CaveatsOf(const Process& process) {
   add(process.Has(capture::kUnknownPython),
       "Python " + process.python_version +
           " is unknown to this gpuwatch, so only native frames are shown.");
+  add(process.Has(capture::kLoadedLate),
+      "gpuwatch was loaded into a running process, so it sees only PyTorch's tensors and calls to "
+      "the shared CUDA runtime. It can't see what cuBLAS, cuDNN, NCCL, CuPy or JAX take from the "
+      "driver, which it counts as CUDA context or unexplained, nor the line that started CUDA or "
+      "set CUDA_VISIBLE_DEVICES.");
   add(process.Has(capture::kNoUnwinder),
       "libunwind.so.8 is missing, so native stacks have one frame each.");
   add(process.Has(capture::kMergedSites),
@@ -37,6 +42,8 @@ std::vector<std::string> CaveatsOf(const Process& process) {
     const bool segments_only =
         memory.peak_tensors == 0 &&
         std::ranges::count(memory.sites, Client::kPyTorch, &Site::client) > 0;
+    add(process.Has(capture::kLoadedLate) && memory.tensors > 0 && memory.pool == 0,
+        "PyTorch's segments went unseen too, so its cache is counted in the same way.");
     add(segments_only && memory.ordinal != Ordinal::kNone,
         "PyTorch's allocator told of no tensors, so this shows its segments, not tensors.");
   }

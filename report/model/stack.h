@@ -20,6 +20,13 @@ enum class Code {
 // A file of the user's, as lines.
 using Source = std::vector<std::string>;
 
+// A notebook's cell. Its code has a made-up file name, which Frame::file replaces with "Cell [7]".
+struct Cell {
+  int number = 0;
+  Source source;
+};
+inline constexpr std::string_view kCellPrefix = "Cell [";
+
 struct Frame {
   std::string file;  // native, without line information: the module
   int line = 0;      // 0 if unknown

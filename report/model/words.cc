@@ -48,6 +48,7 @@ std::string Ranges(std::vector<int> numbers) {
 }
 
 std::string Place(const Frame& frame) {
+  if (frame.file.starts_with(kCellPrefix)) return absl::StrCat(frame.file, ", line ", frame.line);
   if (frame.line > 0) return absl::StrCat(frame.short_file, ":", frame.line);
   return absl::StrCat(frame.function, " in ", frame.short_file);
 }

@@ -14,6 +14,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineGpu, index, uuid, parent_uuid, name, t
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Held, bytes, rounding, has_context)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reading, time, gpus, held)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SimulationNotes, zero_reads, unsupported)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cell, number, source)
+
+std::map<std::string, Cell> ParseCells(std::istream& stream) { return json::parse(stream); }
 
 std::filesystem::path NotesPath(const std::filesystem::path& capture) {
   return std::filesystem::path(capture).replace_extension(".notes");
@@ -28,6 +31,7 @@ Notes LoadNotes(const std::filesystem::path& capture) try {
   if (saved.contains("at_oom")) notes.at_oom = saved["at_oom"].get<Reading>();
   if (saved.contains("latest")) notes.latest = saved["latest"].get<Reading>();
   saved.at("sources").get_to(notes.sources);
+  if (saved.contains("cells")) saved["cells"].get_to(notes.cells);
   saved.at("cpu_request").get_to(notes.cpu_request);
   saved.at("host_free").get_to(notes.host_free);
   saved.at("simulation").get_to(notes.simulation);
@@ -42,6 +46,7 @@ void SaveNotes(const std::filesystem::path& capture, const Notes& notes) {
                 {"cpu_request", notes.cpu_request},
                 {"host_free", notes.host_free},
                 {"simulation", notes.simulation}};
+  if (!notes.cells.empty()) saved["cells"] = notes.cells;
   if (notes.at_oom) saved["at_oom"] = *notes.at_oom;
   if (notes.latest) saved["latest"] = *notes.latest;
   // A full disk must not cost the report, nor the notes that are already there.

@@ -17,6 +17,7 @@ struct Notes {
   std::optional<Reading> at_oom;
   std::optional<Reading> latest;
   std::map<std::string, Source> sources;  // the user's files, which a fix is about to change
+  std::map<std::string, Cell> cells;      // by file name
   std::string cpu_request;
   Bytes host_free = 0;
   SimulationNotes simulation;
@@ -26,5 +27,8 @@ std::filesystem::path NotesPath(const std::filesystem::path& capture);
 // A capture opens without its notes, so ones that are missing or damaged are empty.
 Notes LoadNotes(const std::filesystem::path& capture);
 void SaveNotes(const std::filesystem::path& capture, const Notes& notes);
+
+// Cells as the notes keep them: {"FILE": {"number": 7, "source": ["LINE"]}}. Throws if they aren't.
+std::map<std::string, Cell> ParseCells(std::istream& stream);
 
 }  // namespace gpuwatch

@@ -82,8 +82,10 @@ void ReadStory(CaptureFile& file, StackReader& stacks, Process& process) {
   }
 }
 
-bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& process) {
+bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& process,
+                           const ReadOptions& options) {
   if (failure.outcome != capture::Outcome::kRetrying) return false;
+  if (options.failed_cell_began && failure.time >= *options.failed_cell_began) return true;
   // These carry on without the memory, so no later success need show that they recovered.
   if (failure.client == Client::kConvolution || failure.client == Client::kNccl) {
     return process.fate == Fate::kExited && process.exit_status != 0;
@@ -93,7 +95,7 @@ bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& proce
 
 // Returns the state that was frozen at the process's last OOM.
 std::optional<capture::StateKind> ReadFailures(CaptureFile& file, StackReader& stacks,
-                                               Process& process) {
+                                               const ReadOptions& options, Process& process) {
   const capture::Header header = file.header();
   std::optional<capture::StateKind> frozen;
   uint64_t number = 0;
@@ -102,7 +104,7 @@ std::optional<capture::StateKind> ReadFailures(CaptureFile& file, StackReader& s
     file.Require(raw.request <= Request::kModule && raw.client <= Client::kLast);
     if (raw.count == 0) continue;
     const bool unrecovered = header.states[capture::kUnrecovered].failure == number &&
-                             WasNeverRecoveredFrom(raw, process);
+                             WasNeverRecoveredFrom(raw, process, options);
     const Failure failure = {
         .stack = stacks.Read(raw.origin),
         .api = file.Text(raw.api),
@@ -184,13 +186,15 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   CaptureFile file(capture);
   Notes notes = LoadNotes(capture);
   frames->AddSources(std::move(notes.sources));
+  frames->AddCells(options.cells);
+  frames->AddCells(notes.cells);
   StackReader stacks(file, *frames, options.library_symbols);
   Process process;
   process.storage = frames;
   ReadIdentity(file, process);
   if (file.header().simulation != 0) process.simulation.emplace();
   ReadStory(file, stacks, process);
-  const auto frozen = ReadFailures(file, stacks, process);
+  const auto frozen = ReadFailures(file, stacks, options, process);
 
   const auto latest = std::make_shared<View>(View{Moment::kEnd});
   const auto peak = std::make_shared<View>(View{Moment::kPeak});
@@ -203,6 +207,7 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
 
   if (options.observe && IsAlive(file)) {
     notes.sources = frames->sources();
+    notes.cells = frames->CellsInUse();
     options.observe(file, process, notes);
   }
   ApplyNotes(notes, process);

@@ -18,6 +18,9 @@ struct ReadOptions {
   bool library_symbols = false;
   // Called for a process that is still there, with all but its cards read, to add to its notes.
   std::function<void(CaptureFile&, const Process&, Notes&)> observe;
+  // From a notebook: its cells as they are numbered now, and when the one that failed began.
+  std::map<std::string, Cell> cells;
+  std::optional<Millis> failed_cell_began;
 };
 
 // Throws std::runtime_error with one line that names the file and the cause.

@@ -33,12 +33,24 @@ const Frame* FramePool::Keep(Frame frame, const Setting& setting) {
     const bool module = frame.native && frame.line == 0;
     frame.short_file =
         module ? std::string(BaseName(frame.file)) : ShortFile(frame.file, setting.folder);
-    if (frame.line > 0 && (frame.code == Code::kUser || frame.code == Code::kPackage)) {
+    if (const auto cell = cells_.find(frame.file); cell != cells_.end()) {
+      frame.file = frame.short_file =
+          absl::StrCat(std::string(kCellPrefix), cell->second.number, "]");
+      frame.source = &cell->second.source;
+    } else if (frame.line > 0 && (frame.code == Code::kUser || frame.code == Code::kPackage)) {
       frame.source = SourceOf(frame.file, setting.started);
     }
     entry->second = std::move(frame);
   }
   return &entry->second;
+}
+
+std::map<std::string, Cell> FramePool::CellsInUse() const {
+  std::map<std::string, Cell> used;
+  for (const auto& [key, frame] : frames_) {
+    if (const auto cell = cells_.find(std::get<0>(key)); cell != cells_.end()) used.insert(*cell);
+  }
+  return used;
 }
 
 const Frame* FramePool::Python(Frame frame, const Setting& setting) {

@@ -35,6 +35,11 @@ class FramePool {
   void AddSources(std::map<std::string, Source> sources) { sources_.merge(sources); }
   [[nodiscard]] const std::map<std::string, Source>& sources() const { return sources_; }
 
+  // By file name. A cell that is known already keeps its number.
+  void AddCells(std::map<std::string, Cell> cells) { cells_.merge(cells); }
+  // Only those that some frame is in: the rest of a notebook may hold secrets.
+  [[nodiscard]] std::map<std::string, Cell> CellsInUse() const;
+
  private:
   const Frame* Keep(Frame frame, const Setting& setting);
   const Source* SourceOf(const std::string& file, capture::Millis started);
@@ -44,6 +49,7 @@ class FramePool {
   std::map<std::tuple<std::string, std::string, uint64_t>, std::vector<const Frame*>> addresses_;
   std::map<std::pair<std::string, std::string>, NativeSymbols> modules_;
   std::map<std::string, Source> sources_;
+  std::map<std::string, Cell> cells_;
 };
 
 }  // namespace gpuwatch

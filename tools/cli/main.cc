@@ -6,6 +6,8 @@
 #include "interpose/capture/places.h"
 #include "report/formats/page.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/python_commands.h"
+#include "tools/cli/setup_commands.h"
 
 namespace gpuwatch {
 namespace {
@@ -104,6 +106,12 @@ int Main(std::vector<std::string> words) {
   CLI::App* simulate = app.add_subcommand(
       "simulate", "Run a command on a simulated GPU, unwatched: simulate SPEC COMMAND...");
   simulate->add_option("SPEC", spec, kSpecHelp)->required();
+  CLI::App* path = app.add_subcommand("path", "Print the library's path, for LD_PRELOAD");
+  std::string python;
+  CLI::App* doctor =
+      app.add_subcommand("doctor", "Say whether the driver, Python and PyTorch here are supported");
+  doctor->add_option("--python", python, "By default, the one on the PATH")->type_name("PROGRAM");
+  app.add_subcommand("kernel", "Add a watched Jupyter kernel: kernel install [OPTIONS]");
   CLI::App* notify = app.add_subcommand("notify")->group("");
   notify->add_option("EVENT", event)->required();
   notify->add_option("CAPTURE", capture)->required();
@@ -115,6 +123,13 @@ int Main(std::vector<std::string> words) {
     std::cerr << "gpuwatch: " << Printable(why) << "\n";
     return takes_command ? kOwnFailure : status;
   };
+  if (const auto command = PassedOnCommand(name)) {
+    try {
+      return command({words.begin() + 1, words.end()});
+    } catch (const std::exception& error) {
+      return fail(error.what(), 1);
+    }
+  }
   if (!name.starts_with('-') &&
       app.get_subcommands([&](CLI::App* known) { return known->check_name(name); }).empty()) {
     return fail("'" + name + "' is not a gpuwatch command; to watch a program, put 'run' before it",
@@ -131,6 +146,8 @@ int Main(std::vector<std::string> words) {
     if (*simulate) return SimulateCommand(spec, command);
     if (*diff) return DiffCommand(before, report_options.path, report_options.at);
     if (*report) return ReportCommand(report_options);
+    if (*path) return PathCommand();
+    if (*doctor) return DoctorCommand(python);
     if (!*notify) return fail("no command was given; see gpuwatch --help", kUsageError);
     umask(077);
     return NotifyCommand(event, capture);

@@ -47,23 +47,6 @@ uint64_t UnitBytes(std::string_view unit) {
   return known && power != std::string_view::npos ? uint64_t{1024} << (10 * power) : 0;
 }
 
-uint64_t ParseSize(std::string_view text) {
-  text = Trimmed(text);
-  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
-  const std::string_view unit = Trimmed(text.substr(digits.size()));
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc() || end != digits.data() + digits.size()) {
-    Fail(Quoted(text) + " is not a size such as 16GiB");
-  }
-  if (unit.empty() && number == 0) return 0;
-  if (unit.empty()) Fail(Quoted(text) + " needs a unit, such as MiB or GiB");
-  if (UnitBytes(unit) == 0) Fail("unknown unit " + Quoted(unit) + "; use KiB, MiB, GiB or TiB");
-  const double bytes = number * static_cast<double>(UnitBytes(unit));
-  if (bytes > kMaxCardBytes) Fail(Quoted(text) + " is over the limit of 1TiB");
-  return std::llround(bytes);
-}
-
 bool ParseChoice(const std::string& name, const std::string& value, const std::string& off,
                  const std::string& on) {
   if (value != off && value != on) {
@@ -145,6 +128,23 @@ Spec ParseTerms(std::string_view text) {
 }
 
 }  // namespace
+
+uint64_t ParseSize(std::string_view text) {
+  text = Trimmed(text);
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  const std::string_view unit = Trimmed(text.substr(digits.size()));
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc() || end != digits.data() + digits.size()) {
+    Fail(Quoted(text) + " is not a size such as 16GiB");
+  }
+  if (unit.empty() && number == 0) return 0;
+  if (unit.empty()) Fail(Quoted(text) + " needs a unit, such as MiB or GiB");
+  if (UnitBytes(unit) == 0) Fail("unknown unit " + Quoted(unit) + "; use KiB, MiB, GiB or TiB");
+  const double bytes = number * static_cast<double>(UnitBytes(unit));
+  if (bytes > kMaxCardBytes) Fail(Quoted(text) + " is over the limit of 1TiB");
+  return std::llround(bytes);
+}
 
 Spec ParseSpec(std::string_view text) {
   std::string lower(text);

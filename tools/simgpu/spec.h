@@ -20,6 +20,8 @@ struct Spec {
 
 // Throws std::runtime_error with a one-line message that names the cause.
 Spec ParseSpec(std::string_view text);
+// "2gib", "2 gb" or "512m", in lower case. Throws likewise.
+uint64_t ParseSize(std::string_view text);
 
 }  // namespace gpuwatch::simgpu
 

@@ -16,7 +16,10 @@ std::string LiteralOn(const Stack& stack) {
       continue;
     searched = frame->source;
     if (const auto literal = FindCpuLiteral(*frame->source)) {
-      return absl::StrFormat("%s:%d has %s=True.", frame->short_file, literal->line, literal->name);
+      return absl::StrFormat(
+          "%s has %s=True.",
+          Place(Frame{.file = frame->file, .line = literal->line, .short_file = frame->short_file}),
+          literal->name);
     }
   }
   return "";
