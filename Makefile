@@ -2,6 +2,8 @@
 # make demo       set up, build, and explain a small program's out-of-memory error
 # make test       set up, build, and run every test on the simulated GPU
 # make test-gpu   run the same tests on a real GPU, from the binaries of `make test-build`
+# make wheel      build the manylinux wheel in dist/; needs micromamba, mamba or conda
+# make test-wheel build it, and test installing from it and from a git URL
 # make lint       clang-format, clang-tidy, ruff and mypy
 # make install    honours PREFIX and DESTDIR
 
@@ -34,6 +36,7 @@ say = @printf '  %-5s %s\n' $(1) $@; mkdir -p $(@D)
 PRODUCTS :=
 TEST_PRODUCTS :=
 include interpose/build.mk tools/simgpu/build.mk tools/cli/build.mk tools/demo/build.mk
+include tools/wheel/build.mk
 include $(wildcard tests/*/build.mk)
 
 .PHONY: all clean

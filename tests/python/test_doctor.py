@@ -1,0 +1,63 @@
+import re
+import shutil
+import sys
+
+import pytest
+from harness import GPUWATCH
+
+
+def doctor(machine, python=sys.executable, spec="2x16GiB", program=GPUWATCH, env=None):
+    with machine.gpus(spec) as prefix:
+        done = machine.execute(*prefix, program, "doctor", "--python", python, env=env)
+    problems = re.findall(r"^problem +(\w+)", done.stdout, re.MULTILINE)
+    assert done.returncode == (1 if problems else 0), done
+    return problems, " ".join(done.stdout.split())
+
+
+@pytest.mark.simulated_only
+def test_all_is_well(machine):
+    problems, text = doctor(machine)
+    assert problems == []
+    assert re.search(r"driver CUDA 13\.\d+ \(simulated\) ok NVML 2 x .*16.0 GiB", text)
+    assert re.search(r"Python 3\.12.* PyTorch 2\.11.*, for CUDA 13", text)
+
+
+@pytest.mark.simulated_only
+def test_no_driver(machine):
+    # An empty file ends the loader's search, whatever the machine has.
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        (machine.folder / name).touch()
+    problems, text = doctor(machine, spec=None, env={"LD_LIBRARY_PATH": machine.folder})
+    assert problems == ["driver", "NVML"]
+    assert "gpuwatch run --simulate 16GiB" in text
+
+
+@pytest.mark.simulated_only
+@pytest.mark.parametrize(
+    ("cuda", "remedy"), [(None, "Install a CUDA build"), ("13.0", "segments only")]
+)
+def test_a_pytorch_that_cant_be_seen_into(machine, cuda, remedy):
+    (machine.folder / "torch").mkdir()
+    machine.script("raise SystemExit('imported')", "torch/__init__.py")
+    machine.script(f"__version__ = '1.8.0'\ncuda = {cuda!r}", "torch/version.py")
+    problems, text = doctor(machine)
+    assert problems == ["PyTorch"]
+    assert "1.8.0" in text and remedy in text
+
+
+@pytest.mark.simulated_only
+def test_an_unknown_python(machine):
+    facts = "implementation=CPython version=3.99.0 minor=99 level=final"
+    python = machine.script(f"#!/bin/sh\nprintf '%s\\n' {facts}\n", "future python")
+    python.chmod(0o755)
+    problems, text = doctor(machine, python)
+    assert problems == ["Python"]
+    assert "use CPython 3.9 to" in text
+    assert doctor(machine, "no-such-python")[0] == ["Python"]
+
+
+@pytest.mark.simulated_only
+def test_a_missing_library(machine):
+    problems, text = doctor(machine, program=shutil.copy(GPUWATCH, machine.folder))
+    assert problems[0] == "library"
+    assert "libgpuwatch.so is missing" in text

@@ -1,0 +1,64 @@
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from harness import PROGRAMS, marked
+
+TESTS = PROGRAMS / "marked_tests.py"
+TRIVIAL = """
+    import pytest
+
+    @pytest.mark.no_gpu
+    def test_no_gpu(): pass
+
+    @pytest.mark.gpu_memory("1GiB")
+    def test_memory(): pass
+
+    def test_unmarked(): pass
+"""
+
+
+def failures(machine, install, run, file, **options):
+    """Each test's name, and its message if it failed."""
+    words = ["-m", "pytest", "--strict-markers", "-Werror", "--junitxml=out.xml", file.name]
+    result = run(install.python, *words, **options)
+    assert result.status in (0, 1), result
+    cases = ElementTree.parse(machine.folder / "out.xml").iter("testcase")
+    return {case.get("name")[5:]: "".join(part.text for part in case) for case in cases}
+
+
+def test_each_test_is_judged_by_itself(machine, install):
+    shutil.copy(TESTS, machine.folder)
+    results = failures(machine, install, machine.run, TESTS)
+    blamed = ["context", "cached", "refused", "fixture", "over", "outside_the_pool"]
+    assert len(results) == 16
+    assert [name for name in results if results[name]] == [*blamed, "bad_size", "no_size"]
+    for name in blamed:
+        assert f"marked_tests.py:{marked(TESTS, name)[1]}  " in results[name]
+    assert "peaked at 2.0 GiB, which is 512 MiB over its limit of 1.5 GiB" in results["over"]
+    assert "made a CUDA context" in results["context"]
+    assert "'lots' is not a size" in results["bad_size"]
+    assert "takes one size" in results["no_size"]
+
+
+def test_a_process_that_never_starts_cuda_passes(machine, install):
+    results = failures(machine, install, machine.preload, machine.script(TRIVIAL))
+    assert results == {"no_gpu": "", "memory": "", "unmarked": ""}
+
+
+@pytest.mark.parametrize("conftest", ["", "import gpuwatch._library as _; _.Library.load()"])
+def test_unwatched_they_fail_with_the_command(machine, install, conftest):
+    machine.script(conftest, "conftest.py")
+    results = failures(machine, install, machine.preload, machine.script(TRIVIAL), watched=False)
+    assert results.pop("unmarked") == ""
+    assert ["gpuwatch run pytest --strict-markers" in text for text in results.values()] == [
+        True
+    ] * 2
+
+
+def test_they_fail_once_recording_has_stopped(machine, install):
+    machine.script("import driver; driver.use()", "conftest.py")
+    script = machine.script(TRIVIAL)
+    results = failures(machine, install, machine.preload, script, env={"GPUWATCH_OUT": script})
+    assert "recording has stopped" in results["no_gpu"]
+    assert "recording has stopped" in results["memory"]
