@@ -157,6 +157,8 @@ void ApplyNotes(const Notes& notes, Process& process) {
       gpu.smi_index = known->index;
       if (known->total > 0) gpu.total = known->total;
     }
+    // Loaded late, the library learns of a context only after an allocation in it.
+    if (process.Has(capture::kLoadedLate)) continue;
     if (const auto found = notes.at_context.find(gpu.uuid); found != notes.at_context.end()) {
       gpu.context_cost = ContextBytes(gpu.uuid, process.pid, found->second);
     }

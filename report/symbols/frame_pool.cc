@@ -37,6 +37,8 @@ const Frame* FramePool::Keep(Frame frame, const Setting& setting) {
       frame.file = frame.short_file =
           absl::StrCat(std::string(kCellPrefix), cell->second.number, "]");
       frame.source = &cell->second.source;
+      // IPython 7 gives each top-level statement a name of its own.
+      if (frame.function.starts_with("<cell line: ")) frame.function = "<module>";
     } else if (frame.line > 0 && (frame.code == Code::kUser || frame.code == Code::kPackage)) {
       frame.source = SourceOf(frame.file, setting.started);
     }

@@ -52,10 +52,18 @@ def test_the_wheel_is_small_and_manylinux(wheel):
     assert fits and int(fits[1]) <= 28, shown
 
 
-def test_the_wheel_has_its_licences_and_no_path_of_its_builder(wheel):
+def test_the_wheel_searches_no_folder_of_its_builder(machine, wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        binaries = [
+            archive.extract(name, machine.folder) for name in archive.namelist() if ".data/" in name
+        ]
+    lists = re.findall(r"PATH\).*\[(.*)\]", machine.execute("readelf", "-d", *binaries).stdout)
+    assert {folder.split("/")[0] for folder in ":".join(lists).split(":")} == {"$ORIGIN"}
+
+
+def test_the_wheel_has_its_licences(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-        assert [name for name in names if bytes(Path.home()) + b"/" in archive.read(name)] == []
     licensed = {name.split("/")[2] for name in names if "/licenses/" in name}
     owners = {"dw": "elfutils", "elf": "elfutils", "unwind": "libunwind", "z": "libzlib"}
     owners |= {"zstd": "zstd", "lzma": "liblzma", "bz2": "bzip2"}

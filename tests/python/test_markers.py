@@ -51,9 +51,9 @@ def test_unwatched_they_fail_with_the_command(machine, install, conftest):
     machine.script(conftest, "conftest.py")
     results = failures(machine, install, machine.preload, machine.script(TRIVIAL), watched=False)
     assert results.pop("unmarked") == ""
-    assert ["gpuwatch run pytest --strict-markers" in text for text in results.values()] == [
-        True
-    ] * 2
+    assert [
+        "gpuwatch run python -m pytest --strict-markers" in text for text in results.values()
+    ] == [True] * 2
 
 
 def test_they_fail_once_recording_has_stopped(machine, install):

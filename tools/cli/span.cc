@@ -76,8 +76,8 @@ int SpanCommand(const Command& arguments) {
   Page page(/*colour=*/false);
   if (limit) {
     page.Line(absl::StrCat("On ", GpuName(process, span.at_peak.ordinal), " the test peaked at ",
-                           Comparison(span.peak, *limit), ". It got there with ",
-                           Size(span.at_peak.bytes), " at"));
+                           Comparison(span.peak, *limit), "."));
+    page.Line(absl::StrCat("It got there with ", Size(span.at_peak.bytes), " at"));
     WritePlace(*stacks.Read(span.at_peak.origin), /*with_library=*/true, page);
   } else if (const auto use = FirstUse(span, process, stacks)) {
     page.Line(

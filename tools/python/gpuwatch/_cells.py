@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import json
 import linecache
-import sys
-import traceback
 from typing import Any
 
 
 class Cells:
     def __init__(self, shell: Any) -> None:
-        # IPython 7, which Colab has, keeps no such map. There the running cell is on the stack.
-        self._numbers: dict[str, int] = dict(getattr(shell.compile, "_filename_map", {}))
-        for frame, _ in traceback.walk_stack(sys._getframe()):
-            if frame.f_globals is shell.user_global_ns and frame.f_code.co_name == "<module>":
-                self._numbers.setdefault(frame.f_code.co_filename, shell.execution_count)
+        self._numbers = _so_far(shell)
         cache = shell.compile.cache
 
         def cache_and_note(code: str, number: int = 0, *more: Any, **options: Any) -> str:
@@ -32,6 +26,16 @@ class Cells:
             if number
         }
         return json.dumps(cells)
+
+
+def _so_far(shell: Any) -> dict[str, int]:
+    """The cells up to the one that loads the extension, known by their text."""
+    numbers = {text: n for n, text in enumerate(shell.history_manager.input_hist_parsed)}
+    return {
+        name: numbers.get("".join(linecache.getlines(name)).rstrip("\n"), 0)
+        for name in list(linecache.cache)
+        if "/ipykernel_" in name or "ipython-input-" in name
+    }
 
 
 def _clean(line: str) -> str:
