@@ -96,6 +96,8 @@ void RecordFailure(const Call& call, Recorder& recorder, const FailedRequest& re
   if (call.runtime_call()) {
     call.runtime_call()->driver_failure = request;
   } else {
+    // Loaded late, this may be the first that we see of the GPU.
+    if (IsGpu(request.ordinal)) Admit(call, recorder, request.ordinal);
     Submit(recorder, Describe(call, recorder, request));
   }
 }

@@ -110,6 +110,18 @@ def test_the_extension_behind_a_preloaded_runtime(notebook):
     assert reports(cell[1]) == 1 and "Cell [1], line 3" in cell[1]
 
 
+def test_the_extension_when_the_runtimes_first_call_fails(notebook):
+    cell, _ = notebook(
+        "python3",
+        "%load_ext gpuwatch",
+        LATE_RUNTIME,
+        "size = ctypes.c_size_t(1 << 36)\n"
+        "assert ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), size) == 0",
+        before=["env", "-u", "LD_PRELOAD"],
+    )
+    assert reports(cell[3]) == 1 and "Cell [3], line 2" in cell[3]
+
+
 def test_the_extension_too_late(notebook):
     cell, _ = notebook(
         "python3", "import torch", "%load_ext gpuwatch", "import gpuwatch; gpuwatch.report()"
