@@ -261,7 +261,8 @@ enum HeaderFlag : uint32_t {
   kCutStacks = 1 << 8,
   kCutStory = 1 << 9,
   kCutFailures = 1 << 10,
-  kUnlistedBlocks = 1 << 15,
+  kUnlistedBlocks = 1 << 11,
+  kLoadedLate = 1 << 12,
 };
 
 struct Header {

@@ -13,6 +13,8 @@ void RecordVariable(const Call& call, const char* name, const char* value);
 void RecordChild(const Call& call);
 // For anything that needs CUDA. Does nothing unless the process is a fork that can't have it.
 void RecordUseAfterFork(const Call& call);
+// While set, this thread's children are gpuwatch's own, and no write was meant for them.
+void IgnoreChildren(bool ignore);
 void RecordInit(const Call& call, CUresult result);
 void RecordSelection(const Call& call, Ordinal ordinal, int result);
 

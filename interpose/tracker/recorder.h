@@ -34,6 +34,8 @@ struct Recorder {
   static void AbandonInChild();
   // Whether this process was forked from one that had started CUDA, and so can't use it.
   static bool IsBadFork();
+  // True once there has been something to record and no way to.
+  static bool HasFailed();
 
   struct Attribution {
     capture::Origin origin;

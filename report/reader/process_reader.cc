@@ -89,8 +89,10 @@ const Stack* AncestorsInit(CaptureFile& child, FramePool& frames) try {
   return nullptr;
 }
 
-bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& process) {
+bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& process,
+                           const ReadOptions& options) {
   if (failure.outcome != capture::Outcome::kRetrying) return false;
+  if (options.failed_cell_began && failure.time >= *options.failed_cell_began) return true;
   // These carry on without the memory, so no later success need show that they recovered.
   if (failure.client == Client::kConvolution || failure.client == Client::kNccl) {
     return process.fate == Fate::kExited && process.exit_status != 0;
@@ -100,7 +102,7 @@ bool WasNeverRecoveredFrom(const capture::Failure& failure, const Process& proce
 
 // Returns the state that was frozen at the process's last OOM.
 std::optional<capture::StateKind> ReadFailures(CaptureFile& file, StackReader& stacks,
-                                               Process& process) {
+                                               const ReadOptions& options, Process& process) {
   const capture::Header header = file.header();
   std::optional<capture::StateKind> frozen;
   uint64_t number = 0;
@@ -109,7 +111,7 @@ std::optional<capture::StateKind> ReadFailures(CaptureFile& file, StackReader& s
     file.Require(raw.request <= Request::kModule && raw.client <= Client::kLast);
     if (raw.count == 0) continue;
     const bool unrecovered = header.states[capture::kUnrecovered].failure == number &&
-                             WasNeverRecoveredFrom(raw, process);
+                             WasNeverRecoveredFrom(raw, process, options);
     const Failure failure = {
         .stack = stacks.Read(raw.origin),
         .api = file.Text(raw.api),
@@ -162,6 +164,8 @@ void ApplyNotes(const Notes& notes, Process& process) {
       gpu.smi_index = known->index;
       if (known->total > 0) gpu.total = known->total;
     }
+    // Loaded late, the library learns of a context only after an allocation in it.
+    if (process.Has(capture::kLoadedLate)) continue;
     if (const auto found = notes.at_context.find(gpu.uuid); found != notes.at_context.end()) {
       gpu.context_cost = ContextBytes(gpu.uuid, process.pid, found->second);
     }
@@ -191,6 +195,8 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   CaptureFile file(capture);
   Notes notes = LoadNotes(capture);
   frames->AddSources(std::move(notes.sources));
+  frames->AddCells(options.cells);
+  frames->AddCells(notes.cells);
   StackReader stacks(file, *frames, options.library_symbols);
   Process process;
   process.storage = frames;
@@ -199,7 +205,7 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   ReadStory(file, stacks, process);
   if (process.First(EventKind::kUseAfterFork))
     process.ancestors_init = AncestorsInit(file, *frames);
-  const auto frozen = ReadFailures(file, stacks, process);
+  const auto frozen = ReadFailures(file, stacks, options, process);
 
   const auto latest = std::make_shared<View>(View{Moment::kEnd});
   const auto peak = std::make_shared<View>(View{Moment::kPeak});
@@ -213,6 +219,7 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
 
   if (options.observe && IsAlive(file)) {
     notes.sources = frames->sources();
+    notes.cells = frames->CellsInUse();
     options.observe(file, process, notes);
   }
   ApplyNotes(notes, process);

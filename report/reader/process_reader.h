@@ -20,6 +20,9 @@ struct ReadOptions {
   std::function<void(CaptureFile&, const Process&, Notes&)> observe;
   // Called for each process of a large run, before its details are dropped.
   std::function<void(Process&)> examine;
+  // From a notebook: its cells as they are numbered now, and when the one that failed began.
+  std::map<std::string, Cell> cells;
+  std::optional<Millis> failed_cell_began;
 };
 
 // Throws std::runtime_error with one line that names the file and the cause.
