@@ -4,6 +4,7 @@
 # make test-gpu   run the same tests on a real GPU, from the binaries of `make test-build`
 # make wheel      build the manylinux wheel in dist/; needs micromamba, mamba or conda
 # make test-wheel build it, and test installing from it and from a git URL
+# make bench      measure the cost; PREBUILT=1 on a machine that can't build, BENCH=NAME for one
 # make lint       clang-format, clang-tidy, ruff and mypy
 # make install    honours PREFIX and DESTDIR
 
@@ -46,7 +47,7 @@ $(OBJ)/%.o: %.cc
 	$(call say,CXX)
 	@$(CXX) $(BASE_FLAGS) $(CXXFLAGS) $(PART_FLAGS) -MMD -MP -c $< -o $@
 
-.PHONY: demo run-demo test test-build sanitized test-gpu run-tests lint install
+.PHONY: demo run-demo test test-build sanitized bench test-gpu run-tests lint install
 demo:
 	@scripts/setup build $(CACHE) $(TOOLKIT)
 	@$(MAKE) run-demo
@@ -62,6 +63,10 @@ test:
 test-build: all $(DEMO) $(TEST_PRODUCTS)
 
 sanitized: $(SANITIZED_PRODUCTS)
+
+bench:
+	@[ -n "$(PREBUILT)" ] || { scripts/setup test $(CACHE) && scripts/setup build $(CACHE) $(TOOLKIT) && $(MAKE) test-build; }
+	@$(firstword $(wildcard $(PYTHON)) python3) tests/bench/run.py $(BUILD) $(BENCH)
 
 # Builds nothing and installs nothing: the machine with the GPU may have no way to.
 test-gpu:

@@ -3,13 +3,20 @@
 #include <sched.h>
 
 #include <atomic>
+#include <iterator>
 
 #include "interpose/base/clock.h"
 
 namespace gpuwatch {
 namespace {
 
-constinit std::atomic<int> walking = 0;
+// Several counters, so that threads which unwind at once seldom share a cache line.
+struct alignas(64) Counter {
+  std::atomic<int> threads;
+};
+constinit Counter counters[16] = {};
+constinit std::atomic<unsigned> threads_seen = 0;
+constinit thread_local Counter* own_counter = nullptr;
 constinit std::atomic<int> forking = 0;
 constinit thread_local int depth = 0;
 
@@ -25,6 +32,8 @@ bool WaitAWhile(Done done) {
 
 NoFork::NoFork() {
   if (depth++ > 0) return;
+  if (!own_counter) own_counter = &counters[threads_seen++ % std::size(counters)];
+  std::atomic<int>& walking = own_counter->threads;
   for (++walking; forking > 0; ++walking) {
     --walking;
     if (!WaitAWhile([] { return forking == 0; })) {
@@ -35,14 +44,18 @@ NoFork::NoFork() {
 }
 
 NoFork::~NoFork() {
-  if (--depth == 0) --walking;
+  if (--depth == 0) --own_counter->threads;
 }
 
 // The forking thread counts as inside, so that other fork handlers may call our hooks.
 void NoFork::BeforeFork() {
   const int own = depth++ > 0;
   ++forking;
-  WaitAWhile([&] { return walking == own; });
+  WaitAWhile([&] {
+    int walking = 0;
+    for (const Counter& counter : counters) walking += counter.threads;
+    return walking == own;
+  });
 }
 
 void NoFork::InParent() {
@@ -52,7 +65,8 @@ void NoFork::InParent() {
 
 void NoFork::InChild() {
   forking = 0;
-  walking = --depth > 0;
+  for (Counter& counter : counters) counter.threads = 0;
+  if (--depth > 0) own_counter->threads = 1;
 }
 
 }  // namespace gpuwatch

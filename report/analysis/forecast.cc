@@ -46,13 +46,15 @@ std::optional<Forecast> Rise(const Site& site, const Steps& steps) {
       .since_step = std::max<int64_t>(steps.At(first < stride ? site.first_tick : start.tick), 1)};
 }
 
-std::optional<Forecast> ForecastOf(const Memory& memory, const Card& card) {
+std::optional<Forecast> ForecastOf(const Memory& memory, const Card& card, bool running) {
   const Steps steps = FindSteps(memory);
   if (steps.number < kFewestSteps || !card.free_known) return std::nullopt;
   std::optional<Forecast> fastest;
   Bytes per_step = 0;
   for (const Site& site : memory.sites) {
-    const auto rise = Rise(site, steps);
+    // A process that is still there, as a notebook is, may since have let it all go.
+    const auto rise =
+        running && 2 * site.live.bytes < site.peak_bytes ? std::nullopt : Rise(site, steps);
     if (!rise) continue;
     // A tensor that is replaced needs room for its copy too.
     per_step += rise->per_step * (IsJoin(*site.stack) ? 2 : 1);
@@ -72,7 +74,8 @@ std::optional<Forecast> ForecastOf(const Process& process) {
   std::optional<Forecast> soonest;
   if (process.oom) return soonest;
   for (const Card& card : process.latest->cards) {
-    const auto forecast = ForecastOf(process.latest->MemoryOf(card.gpu.ordinal), card);
+    const auto forecast = ForecastOf(process.latest->MemoryOf(card.gpu.ordinal), card,
+                                     process.fate == Fate::kRunning);
     if (forecast && (!soonest || forecast->steps_left < soonest->steps_left)) soonest = forecast;
   }
   return soonest;

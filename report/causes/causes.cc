@@ -110,7 +110,7 @@ void Diagnose(Run& run) {
                              [&](const Finding& other) { return other.weight <= workers->weight; }),
         *workers);
   }
-  std::ranges::stable_partition(run.findings, &Finding::explains_oom);
+  std::ranges::stable_sort(run.findings, std::greater(), &Finding::explains_oom);
 }
 
 }  // namespace gpuwatch

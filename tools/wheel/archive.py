@@ -67,6 +67,7 @@ def pack(
     licences = {
         "LICENSE": (ROOT / "LICENSE").read_bytes(),
         **files_in(LICENCES),
+        "d3/copyright": Path("/usr/share/doc/libjs-d3/copyright").read_bytes(),
         **(licences or {}),
     }
     files = {

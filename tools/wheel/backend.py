@@ -22,12 +22,16 @@ NEEDS = {
     "CLI/CLI.hpp": "libcli11-dev",
     "elfutils/libdwfl.h": "libdw-dev",
     "nlohmann/json.hpp": "nlohmann-json3-dev",
+    "zlib.h": "zlib1g-dev",
     "libunwind.so.8": "libunwind8",
+    "/usr/share/javascript/d3/d3.min.js": "libjs-d3",
 }
 
 
 def _has(need: str, compiler: list[str]) -> bool:
-    if "/" not in need and ".so" not in need:
+    if need.startswith("/"):
+        return Path(need).exists()
+    if "." not in need and "/" not in need:
         return bool(shutil.which(need))
     if not shutil.which(compiler[0]):
         return False

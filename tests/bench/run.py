@@ -1,0 +1,109 @@
+"""Measures what gpuwatch costs. Usage: run.py BUILD [NAME...]"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent.resolve()
+BUILD = Path(sys.argv[1]).resolve()
+LIBRARY = str(BUILD / "libgpuwatch.so")
+HAS_GPU = Path("/dev/nvidiactl").exists()
+MiB = 1 << 20
+
+
+def show(work, figure, target):
+    print(f"{work:<58} {figure:<40} target: {target}", flush=True)
+
+
+def workload(*words, out=None, simulated=not HAS_GPU, spec="16GiB", **variables):
+    with tempfile.TemporaryDirectory() as folder:
+        paths = f"{HERE.parent / 'scenarios'}:{os.environ.get('PYTHONPATH', '')}"
+        env = {"LD_PRELOAD": LIBRARY, "GPUWATCH_OUT": out or f"{folder}/run", "BUILD": str(BUILD)}
+        env = os.environ | env | {"PYTHONPATH": paths, "LD_BIND_NOW": "1"} | variables
+        command = [BUILD / "gpuwatch", "simulate", spec] if simulated else []
+        command += [sys.executable, HERE / "workloads.py", *words]
+        done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True)
+    if out:
+        return None
+    assert done.returncode == 0 and "took too long" not in done.stderr, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def tensors():
+    for stacks, native, target in [("python", "0", "0.2"), ("all", "1", "0.4")]:
+        cost = workload("tensor_cost", stacks, GPUWATCH_NATIVE=native)
+        figure = (
+            f"{cost['ours'] / cost['theirs']:.2f} ({cost['ours']:.0f} / {cost['theirs']:.0f} ns)"
+        )
+        show(f"A tensor's cost against PyTorch's recorder, stacks={stacks}", figure, target)
+
+
+def step():
+    cost = workload("step_cost")
+    figure = f"{cost['ratio'] - 1:+.1%} of {cost['step'] * 1000:.0f} ms"
+    show("A BERT-base Trainer step", figure, "0.5%" if HAS_GPU else "2%")
+
+
+def paired(command, rounds):
+    """Median seconds without the preload, and the median of what it adds."""
+    times = {"": [], LIBRARY: []}
+    for turn in range(rounds):
+        for preload in sorted(times, reverse=turn % 2 == 0):
+            env, start = os.environ | {"LD_PRELOAD": preload}, time.perf_counter()
+            subprocess.run(command, env=env, check=True)
+            times[preload].append(time.perf_counter() - start)
+    added = [on - off for off, on in zip(*times.values())]
+    return statistics.median(times[""]), statistics.median(added)
+
+
+def start():
+    show("Start-up with no CUDA", f"{paired(['true'], 500)[1] * 1000:+.2f} ms", "1 ms")
+    plain, added = paired([sys.executable, "-c", "import os, torch; os._exit(0)"], 20)
+    show("import torch", f"{added / plain:+.1%} of {plain:.2f} s", "1%")
+
+
+def threads():
+    ratio = workload("threads", simulated=True, spec="2x16GiB")["ratio"]
+    show("Two threads on two GPUs against one", f"{ratio:.2f}", "1.3")
+
+
+def footprint():
+    plain = workload("footprint", LD_PRELOAD="")[0]["private"]
+    for events, seen in zip([1, 100], workload("footprint")):
+        disk, private = seen["disk"] / MiB, (seen["private"] - plain) / MiB
+        figure = f"{disk:.1f} MiB mapped, {private:+.1f} MiB private"
+        show(f"Disk and memory for BERT at {events} million events", figure, "32 MiB")
+
+
+def report():
+    small, large = (workload("report_time", str(n))["seconds"] for n in (100_000, 1_000_000))
+    show("From OOM to report, 100,000 live tensors", f"{small:.2f} s", "1 s")
+    show("The same with 1,000,000", f"{large:.2f} s, {large / small:.1f} times", "12 times")
+
+
+def job():
+    with tempfile.TemporaryDirectory() as folder:
+        workload("bert_oom", out=f"{folder}/one", RANK="0")
+        for count in [256, 1024]:
+            many = Path(folder, str(count))
+            many.mkdir()
+            for file in Path(folder, "one").iterdir():
+                for copy in range(count):
+                    os.link(file, many / f"{copy}{file.suffix}")
+            begun = time.perf_counter()
+            command = [BUILD / "gpuwatch", "report", many, "-o", f"{folder}/report"]
+            _, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, command[0], command), 0)
+            assert status == 0 and f"{count:,} processes" in Path(folder, "report").read_text()
+            figure = f"{time.perf_counter() - begun:.1f} s, {usage.ru_maxrss >> 10} MiB"
+            show(f"A report on {count:,} BERT captures, each with an OOM", figure, "10 s, 1 GiB")
+
+
+print("On", "this machine's GPU" if HAS_GPU else "the simulated GPU")
+for benchmark in [tensors, step, start, threads, footprint, report, job]:
+    if benchmark.__name__ in (sys.argv[2:] or [benchmark.__name__]):
+        benchmark()

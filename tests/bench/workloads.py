@@ -1,0 +1,138 @@
+"""What is measured inside a watched process. Each prints its figures as JSON."""
+
+import ctypes
+import json
+import os
+import re
+import statistics
+import sys
+import time
+from pathlib import Path
+
+
+def tensor_cost(stacks):
+    """Nanoseconds added to an allocation and its free, 32 different Python functions deep."""
+    import torch
+
+    torch.empty(1, device="cuda")
+    from switch import watch
+
+    def loop(count=5000):
+        start = time.perf_counter_ns()
+        for _ in range(count):
+            torch.empty(1, device=device)
+        return (time.perf_counter_ns() - start) / count
+
+    device, scope = torch.device("cuda", 0), {"f0": loop}
+    for depth in range(1, 30):
+        exec(f"def f{depth}():\n    return f{depth - 1}()", scope)
+    times = {"off": [], "ours": [], "theirs": []}
+    for _ in range(40):
+        for mode, results in times.items():
+            watch(mode == "ours")
+            recording = "all" if mode == "theirs" else None
+            torch.cuda.memory._record_memory_history(recording, stacks=stacks, max_entries=100_000)
+            results.append(scope["f29"]())
+    return {mode: min(times[mode]) - min(times["off"]) for mode in ["ours", "theirs"]}
+
+
+def train(steps, on_step):
+    import torch
+    import transformers as hf
+    from tokens import Tokens
+
+    class Callback(hf.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_training_stop = bool(on_step(state.global_step))
+
+    with torch.device("cuda"):
+        model = hf.BertForSequenceClassification(hf.BertConfig())
+    quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
+    arguments = hf.TrainingArguments("out", max_steps=steps, report_to=[], **quiet)
+    trainer = hf.Trainer(model, arguments, train_dataset=Tokens(8 * steps, 128))
+    trainer.add_callback(Callback())
+    trainer.train()
+
+
+def step_cost():
+    """The median of each watched step's time over the unwatched one's beside it."""
+    import torch
+
+    times, started = [], [0]
+
+    def on_step(step):
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - started[0])
+        from switch import watch
+
+        watch(step % 2 == 0)
+        started[0] = time.perf_counter()
+
+    train(820, on_step)
+    pairs = list(zip(times[20::2], times[21::2]))
+    return {
+        "ratio": statistics.median(on / off for on, off in pairs),
+        "step": statistics.median(off for _, off in pairs),
+    }
+
+
+def hook_loop():
+    loop = ctypes.CDLL(f"{os.environ['BUILD']}/tests/hook_loop.so")
+    loop.Threads.restype = ctypes.c_double
+    return loop
+
+
+def threads():
+    assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    loop, times = hook_loop(), {1: [], 2: []}
+    for _ in range(30):
+        for count, results in times.items():
+            results.append(loop.Threads(count, ctypes.c_int64(100_000)))
+    return {"ratio": min(times[2]) / min(times[1])}
+
+
+def footprint():
+    """After a million events of BERT's own, and after 99 million more at one of its lines."""
+    import torch
+
+    figures = []
+
+    def measure():
+        files = Path(os.environ["GPUWATCH_OUT"]).glob("*")
+        status = Path("/proc/self/status").read_text()
+        private = int(re.search(r"RssAnon:\s*(\d+)", status)[1]) << 10
+        figures.append({"disk": sum(file.stat().st_size for file in files), "private": private})
+
+    def on_step(_):
+        if torch.cuda.memory_stats()["allocation.all.allocated"] < 500_000:
+            return False
+        measure()
+        if "libgpuwatch" in os.environ["LD_PRELOAD"]:
+            hook_loop().Tensors(0, ctypes.c_int64(49_500_000))
+        measure()
+        return True
+
+    train(10_000, on_step)
+    return figures
+
+
+def report_time(count):
+    """Seconds that the failing call takes, with this many tensors alive."""
+    import torch
+
+    kept = [torch.empty(1, device="cuda") for _ in range(int(count))]
+    start = time.perf_counter()
+    try:
+        torch.empty(1 << 40, device="cuda")
+    except torch.OutOfMemoryError:
+        return {"seconds": time.perf_counter() - start, "live": len(kept)}
+
+
+def bert_oom():
+    import torch
+
+    train(100, lambda step: step == 40 and torch.empty(1 << 40, device="cuda"))
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
