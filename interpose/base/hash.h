@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <string_view>
@@ -10,12 +12,16 @@ namespace gpuwatch {
 // the chance that any two collide is about 1 in 40 million.
 class Hash {
  public:
-  Hash& Add(uint64_t word) {
-    const auto product = static_cast<unsigned __int128>(state_ ^ word) * kMultiplier;
+  // A small number that goes with the word costs nothing more.
+  Hash& Add(uint64_t word, uint32_t tag = 0) {
+    const auto product =
+        static_cast<unsigned __int128>(state_ ^ word) * (kMultiplier + 2 * uint64_t{tag});
     state_ = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
     return *this;
   }
-  Hash& Add(const void* pointer) { return Add(reinterpret_cast<uintptr_t>(pointer)); }
+  Hash& Add(const void* pointer, uint32_t tag = 0) {
+    return Add(reinterpret_cast<uintptr_t>(pointer), tag);
+  }
   Hash& AddBytes(std::string_view bytes) {
     Add(bytes.size());
     uint64_t word = 0;
@@ -26,10 +32,12 @@ class Hash {
     for (const char byte : bytes) word = word << 8 | static_cast<uint8_t>(byte);
     return Add(word);
   }
-  // For records with no hidden padding.
+  // For records of whole words, with no hidden padding.
   template <typename T>
   Hash& AddRecord(const T& record) {
-    return AddBytes({reinterpret_cast<const char*>(&record), sizeof(record)});
+    for (const uint64_t word : std::bit_cast<std::array<uint64_t, sizeof(T) / 8>>(record))
+      Add(word);
+    return *this;
   }
 
   // Never 0, which marks an empty slot.

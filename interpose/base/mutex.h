@@ -1,6 +1,11 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <ctime>
 
 #ifdef __clang__
 #define GPUWATCH_LOCKING(attribute) __attribute__((attribute))
@@ -9,21 +14,37 @@
 #endif
 #define GUARDED_BY(mutex) GPUWATCH_LOCKING(guarded_by(mutex))
 #define REQUIRES(mutex) GPUWATCH_LOCKING(requires_capability(mutex))
+// For a lambda, into which the analysis can't follow a lock.
+#define UNDER_CALLERS_LOCK GPUWATCH_LOCKING(no_thread_safety_analysis)
 
 namespace gpuwatch {
 
 // Constant-initialised and never destroyed, so it works before our constructor and during exit.
+// It is seldom contended, so a waiter naps and is never woken: that makes unlocking a plain store.
 class GPUWATCH_LOCKING(capability("mutex")) Mutex {
   friend class Lock;
-  pthread_mutex_t mutex_ = PTHREAD_MUTEX_INITIALIZER;
+
+  [[gnu::noinline]] void Wait() {
+    for (int tries = 0;
+         held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire);
+         ++tries) {
+      // Not libc's nanosleep, which is a cancellation point.
+      constexpr timespec kNap = {0, 20'000};
+      if (tries >= 1000) syscall(SYS_nanosleep, &kNap, nullptr);
+    }
+  }
+
+  std::atomic<bool> held_ = false;
 };
 
 class GPUWATCH_LOCKING(scoped_lockable) Lock {
  public:
   explicit Lock(Mutex& mutex) GPUWATCH_LOCKING(acquire_capability(mutex)) : mutex_(mutex) {
-    pthread_mutex_lock(&mutex_.mutex_);
+    if (mutex_.held_.exchange(true, std::memory_order_acquire)) mutex_.Wait();
   }
-  ~Lock() GPUWATCH_LOCKING(release_capability()) { pthread_mutex_unlock(&mutex_.mutex_); }
+  ~Lock() GPUWATCH_LOCKING(release_capability()) {
+    mutex_.held_.store(false, std::memory_order_release);
+  }
   Lock(const Lock&) = delete;
   Lock& operator=(const Lock&) = delete;
 

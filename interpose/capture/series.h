@@ -13,7 +13,7 @@ inline Sample Merge(const Sample& earlier, const Sample& later) {
 
 // Adds one allocation.
 template <int N>
-void Extend(Series<N>& series, const Sample& sample) {
+[[gnu::always_inline]] inline void Extend(Series<N>& series, const Sample& sample) {
   if (series.allocations >> series.shift == N) {
     for (int i = 0; i < N / 2; ++i) {
       series.samples[i] = Merge(series.samples[2 * i], series.samples[2 * i + 1]);

@@ -23,7 +23,7 @@ struct CachedTarget {
 constexpr size_t kCacheSize = 1024;
 constinit CachedTarget cache[kCacheSize] = {};
 
-void* Search(const char* name, const void* caller) {
+[[gnu::noinline]] void* Search(const char* name, const void* caller) {
   const auto from = ModuleAt(caller);
   const char* version = from ? from->VersionWanted(name) : nullptr;
   void* global = nullptr;
@@ -66,7 +66,12 @@ void* Search(const char* name, const void* caller) {
 }  // namespace
 
 void* NextDefinition(const char* name, const void* caller) {
-  const uint64_t key = Hash().Add(name).Add(caller).Add(UnloadEpoch()).value();
+  // Every name is a literal of this library's, so the low half of its address tells it apart.
+  const auto tag = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(name));
+  const uint64_t key =
+      Hash()
+          .Add(reinterpret_cast<uintptr_t>(caller) ^ UnloadEpoch() * 0xd6e8feb86659fd93, tag)
+          .value();
   CachedTarget* const ways[] = {&cache[key % kCacheSize], &cache[(key >> 32) % kCacheSize]};
   for (const CachedTarget* way : ways) {
     const uintptr_t target = way->target.load(std::memory_order_relaxed);

@@ -1,6 +1,8 @@
 #include "interpose/stacks/python.h"
 
+#include <array>
 #include <cstring>
+#include <utility>
 
 #include "interpose/base/hash.h"
 #include "interpose/capture/layout.h"
@@ -41,10 +43,7 @@ std::string_view LineTable(const PythonLayout& layout, const char* code) {
 // A freed code object's address is soon reused, as are those of its strings. Where CPython gives
 // no version, its contents tell it from its predecessor. For code from a file, which is seldom
 // freed and often long, the start of the line table stands for the whole.
-uint64_t Identity(const PythonLayout& layout, const char* code) {
-  if (layout.code.version != kAbsent) {
-    if (const auto version = Field<uint32_t>(code, layout.code.version)) return version;
-  }
+[[gnu::noinline]] uint64_t Contents(const PythonLayout& layout, const char* code) {
   constexpr size_t kSample = 32;
   const auto file = ReadStr(layout, Field(code, layout.code.file)).bytes;
   const auto table = LineTable(layout, code);
@@ -74,6 +73,41 @@ int Offset(const PythonLayout& layout, const char* frame, const char* code) {
   return static_cast<int>(Field(frame, layout.frame.position) - bytecode);
 }
 
+// Null for the frames that CPython puts in for its own use.
+[[gnu::always_inline]] inline const char* CodeOf(const PythonLayout& layout, const char* frame) {
+  constexpr uint8_t kFirstShimOwner = 3;
+  constexpr uintptr_t kTagBits = 3;
+  if (layout.frame.owner != kAbsent && Field<uint8_t>(frame, layout.frame.owner) >= kFirstShimOwner)
+    return nullptr;
+  return reinterpret_cast<const char*>(Field<uintptr_t>(frame, layout.frame.code) & ~kTagBits);
+}
+
+// Compiled for each layout, so that its offsets are constants.
+template <size_t kIndex>
+uint64_t FingerprintOf(const char* frame) {
+  constexpr const PythonLayout& kLayout = kPythonLayouts[kIndex];
+  Hash hash;
+  int depth = 0;
+  for (; frame && depth <= capture::kMaxFrames; frame = Field(frame, kLayout.frame.previous)) {
+    const char* code = CodeOf(kLayout, frame);
+    if (!code) continue;
+    ++depth;
+    const uint32_t version =
+        kLayout.code.version == kAbsent ? 0 : Field<uint32_t>(code, kLayout.code.version);
+    if (version != 0) [[likely]] {
+      hash.Add(Field(frame, kLayout.frame.position), version);
+    } else {
+      hash.Add(Contents(kLayout, code), Offset(kLayout, frame, code));
+    }
+  }
+  return depth ? hash.value() : 0;
+}
+
+constexpr auto kFingerprints = []<size_t... kIndices>(std::index_sequence<kIndices...>) {
+  return std::array{&FingerprintOf<kIndices>...};
+}
+(std::make_index_sequence<std::size(kPythonLayouts)>());
+
 }  // namespace
 
 std::optional<Module> Python::FindInterpreter() {
@@ -102,53 +136,34 @@ void Python::Attach(const Module& interpreter) {
   }
   for (const PythonLayout& layout : kPythonLayouts) {
     if (layout.minor == minor && layout.free_threaded == Contains(text, "free-threading")) {
+      fingerprint_ = kFingerprints[&layout - kPythonLayouts];
       layout_.store(&layout, std::memory_order_release);
     }
   }
 }
 
-template <typename Visit>
-void Python::Walk(const PythonLayout& layout, Visit visit) const {
+const char* Python::InnermostFrame(const PythonLayout& layout) const {
   // During finalisation, other threads' states are freed under them.
-  if (is_finalizing_() || !is_initialized_()) return;
+  if (is_finalizing_() || !is_initialized_()) return nullptr;
   const char* frame = thread_state_();
   if (frame) frame = Field(frame, layout.frame.current);
-  if (frame && layout.frame.through_cframe != kAbsent) {
-    frame = Field(frame, layout.frame.through_cframe);
-  }
-  constexpr uint8_t kFirstShimOwner = 3;
-  constexpr uintptr_t kTagBits = 3;
-  for (; frame; frame = Field(frame, layout.frame.previous)) {
-    if (layout.frame.owner != kAbsent &&
-        Field<uint8_t>(frame, layout.frame.owner) >= kFirstShimOwner) {
-      continue;
-    }
-    const auto* code =
-        reinterpret_cast<const char*>(Field<uintptr_t>(frame, layout.frame.code) & ~kTagBits);
-    if (!code || Field(code, layout.object.type) != code_type_) continue;
-    if (!visit(PythonFrame{code, Offset(layout, frame, code)})) return;
-  }
+  return frame && layout.frame.through_cframe != kAbsent ? Field(frame, layout.frame.through_cframe)
+                                                         : frame;
 }
 
 uint64_t Python::Fingerprint() const {
-  const PythonLayout layout = *layout_.load(std::memory_order_relaxed);
-  Hash hash;
-  int depth = 0;
-  Walk(layout, [&](PythonFrame frame) {
-    // Mixed apart from the running hash, so that the two multiplications overlap.
-    const uint64_t code = Hash().Add(frame.code).value() + Identity(layout, frame.code);
-    hash.Add(code ^ static_cast<uint64_t>(frame.offset) << 32);
-    return ++depth <= capture::kMaxFrames;
-  });
-  return depth ? hash.value() : 0;
+  return fingerprint_(InnermostFrame(*layout_.load(std::memory_order_relaxed)));
 }
 
 std::span<PythonFrame> Python::Read(std::span<PythonFrame> frames) const {
+  const PythonLayout& layout = *layout_;
   size_t count = 0;
-  Walk(*layout_, [&](PythonFrame frame) {
-    frames[count++] = frame;
-    return count < frames.size();
-  });
+  for (const char* frame = InnermostFrame(layout); frame && count < frames.size();
+       frame = Field(frame, layout.frame.previous)) {
+    const char* code = CodeOf(layout, frame);
+    if (code && Field(code, layout.object.type) == code_type_)
+      frames[count++] = {code, Offset(layout, frame, code)};
+  }
   return frames.first(count);
 }
 

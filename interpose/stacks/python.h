@@ -42,12 +42,12 @@ class Python {
   [[nodiscard]] int Line(PythonFrame frame) const;
 
  private:
-  template <typename Visit>
-  void Walk(const PythonLayout& layout, Visit visit) const;
+  [[nodiscard]] const char* InnermostFrame(const PythonLayout& layout) const;
   std::string_view Name(PythonFrame frame, int field, std::span<char> buffer) const;
 
   std::atomic<const PythonLayout*> layout_ = nullptr;
   const char* (*thread_state_)() = nullptr;
+  uint64_t (*fingerprint_)(const char* frame) = nullptr;
   int (*is_finalizing_)() = nullptr;
   int (*is_initialized_)() = nullptr;
   const void* code_type_ = nullptr;

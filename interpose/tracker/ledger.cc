@@ -177,12 +177,12 @@ uint64_t Ledger::TickOf(uint64_t address) {
 void Ledger::FreeContext(uint32_t context) {
   const Lock lock(mutex_);
   if (!store_.ok()) return;
-  slots_.EraseIf([&](uint64_t, uint32_t slot) REQUIRES(mutex_) {
+  slots_.EraseIf([&](uint64_t, uint32_t slot) UNDER_CALLERS_LOCK {
     const bool owned = live_.blocks[slot].context == context;
     if (owned) Release(slot);
     return owned;
   });
-  unlisted_.EraseIf([&](uint64_t, const Block& block) REQUIRES(mutex_) {
+  unlisted_.EraseIf([&](uint64_t, const Block& block) UNDER_CALLERS_LOCK {
     if (block.context == context) ReleaseUnlisted(block);
     return block.context == context;
   });

@@ -22,7 +22,6 @@ namespace {
 constinit Mutex start_mutex;
 constinit Recorder* created = nullptr;
 constinit bool given_up = false;
-constinit Path forked_from;
 
 void OnFault(const char* reason) {
   Say("%s. Recording has stopped; the program goes on.", reason);
@@ -56,7 +55,7 @@ void DescribeProcess(Recorder& recorder) {
   header.run = recorder.stacks.Intern(RunName().view());
   header.rank = Rank();
   header.job = recorder.stacks.Intern(JobName().view());
-  header.forked_from = recorder.stacks.Intern(forked_from.view());
+  header.forked_from = recorder.stacks.Intern(Recorder::forked_from().view());
   header.host = recorder.stacks.Intern(capture::HostName().view());
   header.expected_gpus = recorder.stacks.Intern(settings.expected_gpus.view());
   header.simulation = recorder.stacks.Intern(settings.simulation.view());
@@ -126,15 +125,13 @@ bool Recorder::HasFailed() {
 void Recorder::AbandonInChild() {
   started_ = nullptr;
   if (Recorder* inherited = std::exchange(created, nullptr)) {
-    if (inherited->gpus_described) forked_from = inherited->store.path();
+    if (inherited->gpus_described) forked_from_ = inherited->store.path();
     inherited->store.Abandon();
   }
   given_up = false;
   new (&start_mutex) Mutex;
   Callers::ForgetThread();
 }
-
-bool Recorder::IsBadFork() { return !forked_from.empty(); }
 
 Recorder::Attribution Recorder::Attribute(const Call& call) {
   // Before CUDA starts, loading the unwinder would cost a process that may never need it.

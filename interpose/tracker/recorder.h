@@ -33,7 +33,8 @@ struct Recorder {
   static void WithoutStarting(void (*record)(Recorder&, const void*), const void* argument);
   static void AbandonInChild();
   // Whether this process was forked from one that had started CUDA, and so can't use it.
-  static bool IsBadFork();
+  static bool IsBadFork() { return !forked_from_.empty(); }
+  static const Path& forked_from() { return forked_from_; }
   // True once there has been something to record and no way to.
   static bool HasFailed();
 
@@ -71,6 +72,7 @@ struct Recorder {
   static Recorder* StartSlowly(const Call& call);
 
   static inline constinit std::atomic<Recorder*> started_ = nullptr;
+  static inline constinit Path forked_from_;
 };
 
 }  // namespace gpuwatch

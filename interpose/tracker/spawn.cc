@@ -13,6 +13,10 @@
 #include "interpose/base/mutex.h"
 #include "interpose/base/pages.h"
 
+// glibc's other name for clone. ThreadSanitizer intercepts the usual one, takes it for a fork, and
+// ends the program.
+extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* argument, ...);
+
 namespace gpuwatch {
 namespace {
 
@@ -20,6 +24,10 @@ constexpr size_t kStackSize = 64 << 10;
 constexpr int kExecFailed = 127;
 constexpr long kCloseRange = 436;  // older headers don't name it
 
+constexpr size_t kSignalSetSize = 8;
+
+// The two children share the program's memory, but not its descriptors or signals. So they make
+// system calls directly: a sanitizer or another preload would book libc's as the program's own.
 struct Job {
   const char* const* arguments;
   const char* const* environment;
@@ -35,37 +43,37 @@ int Exec(void* argument) {
 }
 
 void KeepOnlyStderr(int stderr_fd) {
-  const bool has_stderr = dup2(stderr_fd, STDERR_FILENO) >= 0;
+  const bool has_stderr = syscall(SYS_dup2, stderr_fd, STDERR_FILENO) >= 0;
   if (syscall(kCloseRange, 3, ~0U, 0) != 0) {
-    for (long fd = std::min(sysconf(_SC_OPEN_MAX), 65536L); fd >= 3; --fd) close(fd);
+    for (long fd = std::min(sysconf(_SC_OPEN_MAX), 65536L); fd >= 3; --fd) syscall(SYS_close, fd);
   }
-  if (!has_stderr) close(STDERR_FILENO);
-  close(STDIN_FILENO);
-  close(STDOUT_FILENO);
-  int null = 0;
-  while ((null = open("/dev/null", O_RDWR)) >= 0 && null <= STDERR_FILENO) {
+  if (!has_stderr) syscall(SYS_close, STDERR_FILENO);
+  syscall(SYS_close, STDIN_FILENO);
+  syscall(SYS_close, STDOUT_FILENO);
+  long null = 0;
+  while ((null = syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR)) >= 0 &&
+         null <= STDERR_FILENO) {
   }
-  close(null);
+  syscall(SYS_close, null);
 }
 
 // exec makes any child send SIGCHLD. This go-between never execs, so it can end silently.
 int Supervise(void* argument) {
   const Job& job = *static_cast<Job*>(argument);
   KeepOnlyStderr(job.stderr_fd);
-  // Past libc, where a sanitizer would take this for the program's own disposition.
   const unsigned long default_action[4] = {};
-  syscall(SYS_rt_sigaction, SIGCHLD, default_action, nullptr, sizeof(default_action[0]));
-  const pid_t pid = clone(Exec, job.program_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, argument);
+  syscall(SYS_rt_sigaction, SIGCHLD, default_action, nullptr, kSignalSetSize);
+  const pid_t pid = __clone(Exec, job.program_stack, CLONE_VM | CLONE_VFORK | SIGCHLD, argument);
   if (pid < 0) return static_cast<int>(Spawned::kFailed);
   sigset_t child;
   sigemptyset(&child);
   sigaddset(&child, SIGCHLD);
   const timespec patience = {job.patience_millis / 1000, job.patience_millis % 1000 * 1'000'000L};
-  sigtimedwait(&child, nullptr, &patience);
+  syscall(SYS_rt_sigtimedwait, &child, nullptr, &patience, kSignalSetSize);
   int status = 0;
-  if (waitpid(pid, &status, WNOHANG) != pid) {
+  if (syscall(SYS_wait4, pid, &status, WNOHANG, nullptr) != pid) {
     // Not waited for: a process stuck in the driver outlives even this.
-    kill(pid, SIGKILL);
+    syscall(SYS_kill, pid, SIGKILL);
     return static_cast<int>(Spawned::kTimedOut);
   }
   const bool not_started = WIFEXITED(status) && WEXITSTATUS(status) == kExecFailed;
@@ -94,7 +102,7 @@ Spawned SpawnAndWait(const char* const arguments[], int patience_millis, int std
   sigset_t previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const pid_t pid = clone(Supervise, stacks.get() + 2 * kStackSize, CLONE_VM | CLONE_VFORK, &job);
+  const pid_t pid = __clone(Supervise, stacks.get() + 2 * kStackSize, CLONE_VM | CLONE_VFORK, &job);
   int status = 0;
   const bool ended = pid > 0 && waitpid(pid, &status, __WCLONE) == pid && WIFEXITED(status);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);

@@ -69,7 +69,7 @@ VirtualMemory::Unmapping VirtualMemory::BeforeUnmap(uint64_t address, Bytes byte
 void VirtualMemory::Unmap(const Unmapping& unmapping) {
   const Lock lock(mutex_);
   const uint64_t end = unmapping.address + unmapping.bytes;
-  const auto take = [&](uint64_t start, const Mapping& mapping) REQUIRES(mutex_) {
+  const auto take = [&](uint64_t start, const Mapping& mapping) UNDER_CALLERS_LOCK {
     const bool gone =
         start >= unmapping.address && start < end && mapping.order <= unmapping.mapped_before;
     if (gone) Drop(mapping.piece, &Physical::mappings);

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import time
 
@@ -61,5 +62,5 @@ def test_past_a_limit_the_total_is_right(machine, count, frames, caveat):
     result = machine.preload(native("many_tensors"), count, frames, env={"LD_PRELOAD": library})
     text = " ".join(result.text("--at", "end").split())
     shutil.rmtree(result.out)
-    assert f"{count - 2:,} tensors" in text
+    assert sum(map(int, re.findall(r"(\d+) tensors?:", text.replace(",", "")))) == count - 2
     assert caveat in text
