@@ -20,6 +20,10 @@ NAMES = [
     "libcublasLt.so.13",
     "libcudnn.so.9",
     "libnccl.so.2",
+    "libcudart.so.12",
+    "libcublas.so.12",
+    "libcublasLt.so.12",
+    "libcudnn.so.8",
 ]
 TOOLKIT = Path(sysconfig.get_path("purelib")) / "nvidia" / "cu13"
 

@@ -6,7 +6,15 @@ SIMGPU_LIBRARIES :=
 
 SIMGPU_STATE := $(wildcard $(SIMGPU)/state/*.cc)
 SIMGPU_CLIENT := $(wildcard $(SIMGPU)/client/*.cc) $(SIMGPU)/state/notes.cc $(SIMGPU)/state/state.cc
+SIMGPU_RUNTIME := $(wildcard $(SIMGPU)/runtime/*.cc) $(SIMGPU_CLIENT)
+SIMGPU_CUDNN := $(wildcard $(SIMGPU)/cudnn/*.cc)
 SIMGPU_FLAGS := -fPIC -fno-exceptions -fno-rtti -fno-semantic-interposition
+
+# A second build of cuBLAS and cuDNN, for CUDA 12: see client/release.h.
+simgpu_cuda12 = $(patsubst $(SIMGPU)/%,$(SIMGPU)/cuda12/%,$(1))
+$(OBJ)/$(SIMGPU)/cuda12/%.o: $(SIMGPU)/%.cc
+	$(call say,CXX)
+	@$(CXX) $(BASE_FLAGS) $(CXXFLAGS) $(PART_FLAGS) -DSIMGPU_CUDA12 -MMD -MP -c $< -o $@
 
 # Arguments: the file name, the name that generate.sh knows, and the sources.
 define simgpu_library
@@ -18,11 +26,16 @@ endef
 
 $(eval $(call simgpu_library,libcuda.so.1,driver,$(wildcard $(SIMGPU)/driver/*.cc) $(SIMGPU_STATE)))
 $(eval $(call simgpu_library,libnvidia-ml.so.1,nvml,$(wildcard $(SIMGPU)/nvml/*.cc) $(SIMGPU_STATE)))
-$(eval $(call simgpu_library,libcudart.so.13,runtime,$(wildcard $(SIMGPU)/runtime/*.cc) $(SIMGPU_CLIENT)))
-$(eval $(call simgpu_library,libcublas.so.13,cublas,$(SIMGPU)/cublas/cublas.cc $(SIMGPU_CLIENT)))
-$(eval $(call simgpu_library,libcublasLt.so.13,cublas_lt,$(SIMGPU)/cublas/cublas_lt.cc $(SIMGPU_CLIENT)))
-$(eval $(call simgpu_library,libcudnn.so.9,cudnn,$(wildcard $(SIMGPU)/cudnn/*.cc) $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcudart.so.13,runtime13,$(wildcard $(SIMGPU)/runtime/cuda13/*.cc) $(SIMGPU_RUNTIME)))
+$(eval $(call simgpu_library,libcublas.so.13,cublas13,$(SIMGPU)/cublas/cublas.cc $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcublasLt.so.13,cublas_lt13,$(SIMGPU)/cublas/cublas_lt.cc $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcudnn.so.9,cudnn9,$(SIMGPU_CUDNN) $(SIMGPU_CLIENT)))
 $(eval $(call simgpu_library,libnccl.so.2,nccl,$(SIMGPU)/nccl/nccl.cc $(SIMGPU_CLIENT)))
+
+$(eval $(call simgpu_library,libcudart.so.12,runtime12,$(wildcard $(SIMGPU)/runtime/cuda12/*.cc) $(SIMGPU_RUNTIME)))
+$(eval $(call simgpu_library,libcublas.so.12,cublas12,$(call simgpu_cuda12,$(SIMGPU)/cublas/cublas.cc) $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcublasLt.so.12,cublas_lt12,$(call simgpu_cuda12,$(SIMGPU)/cublas/cublas_lt.cc) $(SIMGPU_CLIENT)))
+$(eval $(call simgpu_library,libcudnn.so.8,cudnn8,$(call simgpu_cuda12,$(SIMGPU_CUDNN)) $(SIMGPU_CLIENT)))
 
 PRODUCTS += $(SIMGPU_LIBRARIES)
 
@@ -39,7 +52,7 @@ $(SIMGPU_GENERATED)/%.cc: $(SIMGPU)/generate.sh $(wildcard $(SIMGPU)/*/*.refused
 	$(call say,GEN)
 	@sh $< refusals $* $(CXX) $(CUDA_INCLUDES) > $@
 
-$(SIMGPU_GENERATED)/%.ld: $(SIMGPU)/generate.sh
+$(SIMGPU_GENERATED)/%.ld: $(SIMGPU)/generate.sh $(wildcard $(SIMGPU)/*/*.refused)
 	$(call say,GEN)
 	@sh $< link $* $(CXX) $(CUDA_INCLUDES) > $@
 

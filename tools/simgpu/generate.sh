@@ -5,10 +5,11 @@
 #   generate.sh link LIBRARY PREPROCESSOR...       a linker script: exports, and per-thread twins
 #
 # The calls of the driver, the runtime and NVML come from their headers, so none can be missing.
-# The other libraries list theirs in LIBRARY.refused.
+# The other libraries list theirs in LIBRARY.refused. A library that comes in two major versions is
+# named with one, as in runtime12, and runtime12.refused then lists what only that version has.
 set -eu
 export LC_ALL=C
-output=$1 library=$2
+output=$1 library=${2%%[0-9]*} major=${2##*[!0-9]}
 shift 2
 folder=$(dirname "$0")
 
@@ -30,14 +31,21 @@ entry_points() {
     awk '$3 == "" { abi[$1]++ } { print $1, $2, $1 (abi[$1] > 1 ? "_v" abi[$1] : "") $3 }'
 }
 
-symbols() {
+listed() {
+  find "$folder" -name "$1.refused" -exec cat {} + |
+    sed -E '/^#/d; s/(\w+)\?(\w+)/\1S\2 \1D\2 \1C\2 \1Z\2/g' | grep -oE '\w+' || true
+}
+
+common_symbols() {
   case $library in
     driver) entry_points | cut -d' ' -f3 ;;
     runtime) matches 'extern[^;(]*(\(\(deprecated\)\)[^;(]*)? cuda\w+ *\(' | grep -oE 'cuda\w+ *\($' | tr -d ' (' ;;
     nvml) matches 'nvmlReturn_t +nvml\w+ *\(' | sed 's/^nvmlReturn_t//' | tr -d ' (' ;;
-    *) sed -E '/^#/d; s/(\w+)\?(\w+)/\1S\2 \1D\2 \1C\2 \1Z\2/g' "$folder"/*/"$library.refused" | grep -oE '\w+' ;;
-  esac | sort -u
+    *) listed "$library" ;;
+  esac
 }
+
+symbols() { { common_symbols && listed "$library$major"; } | sort -u; }
 
 # The simulation has one default stream, so a per-thread twin is another name for the same code.
 twins() { symbols | grep -E '_pt(sz|ds)$' || true; }
@@ -59,10 +67,10 @@ write_refusals() {
 # NVIDIA's libraries version their symbols by soname, and programs linked to them ask for that.
 write_link() {
   case $library in
-    runtime) version=libcudart.so.13 ;;
-    cublas) version=libcublas.so.13 ;;
-    cublas_lt) version=libcublasLt.so.13 ;;
-    cudnn) version=libcudnn.so.9 ;;
+    runtime) version=libcudart.so.$major ;;
+    cublas) version=libcublas.so.$major ;;
+    cublas_lt) version=libcublasLt.so.$major ;;
+    cudnn) version=libcudnn.so.$major ;;
     *) version= ;;
   esac
   twins | sed -E 's/(.*)_pt..$/& = \1;/'

@@ -2,6 +2,7 @@
 #define TOOLS_SIMGPU_CUBLAS_COMMON_H_
 
 #include "tools/simgpu/client/handle.h"
+#include "tools/simgpu/client/release.h"
 
 namespace gpuwatch::simgpu {
 
@@ -14,7 +15,7 @@ enum CublasStatus {
   kCublasNotSupported = 15,
 };
 
-inline constexpr int kCublasVersion = 130100;
+inline constexpr int kCublasVersion = kCuda12 ? 120901 : 130100;
 
 inline CublasStatus CublasLaunch(CUstream stream) {
   return LaunchKernel(stream) == CUDA_SUCCESS ? kCublasSuccess : kCublasExecutionFailed;

@@ -4,17 +4,21 @@
 #include <cstddef>
 
 #include "tools/simgpu/client/handle.h"
+#include "tools/simgpu/client/release.h"
 
 namespace gpuwatch::simgpu {
 
+// cuDNN 9 serves CUDA 12 too, so the second build is the version before it.
+inline constexpr bool kCudnn8 = kCuda12;
+
 enum CudnnStatus : int {
   kCudnnSuccess = 0,
-  kCudnnNotInitialized = 1001,
-  kCudnnBadParam = 2000,
-  kCudnnNotSupported = 3000,
-  kCudnnHostAllocationFailed = 4003,
-  kCudnnDeviceAllocationFailed = 4004,
-  kCudnnExecutionFailed = 5000,
+  kCudnnNotInitialized = kCudnn8 ? 1 : 1001,
+  kCudnnBadParam = kCudnn8 ? 3 : 2000,
+  kCudnnNotSupported = kCudnn8 ? 9 : 3000,
+  kCudnnHostAllocationFailed = kCudnn8 ? 2 : 4003,
+  kCudnnDeviceAllocationFailed = kCudnn8 ? 4 : 4004,
+  kCudnnExecutionFailed = kCudnn8 ? 8 : 5000,
 };
 
 // For settings that have no bearing on memory.

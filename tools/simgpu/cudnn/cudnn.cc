@@ -6,7 +6,7 @@ namespace gpuwatch::simgpu {
 namespace {
 
 // PyTorch refuses a cuDNN that is older than the one it was built with.
-constexpr int kVersion[] = {9, 99, 0};
+constexpr int kVersion[] = {kCudnn8 ? 8 : 9, kCudnn8 ? 9 : 99, kCudnn8 ? 7 : 0};
 constexpr size_t kHandleBytes = 2 * kMiB;
 
 }  // namespace
@@ -15,8 +15,10 @@ int NotSupported() { return kCudnnNotSupported; }
 
 extern "C" {
 
-size_t cudnnGetVersion() { return kVersion[0] * 10000 + kVersion[1] * 100 + kVersion[2]; }
-size_t cudnnGetCudartVersion() { return kCudaVersion; }
+size_t cudnnGetVersion() {
+  return kVersion[0] * (kCudnn8 ? 1000 : 10000) + kVersion[1] * 100 + kVersion[2];
+}
+size_t cudnnGetCudartVersion() { return kCudnn8 ? kCuda12Version : kCudaVersion; }
 
 CudnnStatus cudnnGetProperty(unsigned part, int* value) {
   return part < 3 ? Output(value, kVersion[part]) : kCudnnBadParam;
@@ -33,9 +35,11 @@ const char* cudnnGetErrorString(CudnnStatus status) {
     case kCudnnNotSupported:
       return "CUDNN_STATUS_NOT_SUPPORTED";
     case kCudnnHostAllocationFailed:
-      return "CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED";
+      return kCudnn8 ? "CUDNN_STATUS_ALLOC_FAILED"
+                     : "CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED";
     case kCudnnDeviceAllocationFailed:
-      return "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED";
+      return kCudnn8 ? "CUDNN_STATUS_INTERNAL_ERROR"
+                     : "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED";
     case kCudnnExecutionFailed:
       return "CUDNN_STATUS_EXECUTION_FAILED";
   }

@@ -3,12 +3,6 @@
 namespace gpuwatch::simgpu {
 extern "C" {
 
-cudaError_t cudaRuntimeGetVersion(int* version) {
-  if (version == nullptr) return Finish(CUDA_ERROR_INVALID_VALUE);
-  *version = CUDART_VERSION;
-  return cudaSuccess;
-}
-
 cudaError_t cudaDriverGetVersion(int* version) {
   if (version == nullptr) return Finish(CUDA_ERROR_INVALID_VALUE);
   *version = 0;
@@ -21,11 +15,6 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
                                              cudaDriverEntryPointQueryResult* query_result) {
   return Started(&Driver::cuGetProcAddress, name, function, static_cast<int>(version), flags,
                  reinterpret_cast<CUdriverProcAddressQueryResult*>(query_result));
-}
-
-cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,
-                                    cudaDriverEntryPointQueryResult* query_result) {
-  return cudaGetDriverEntryPointByVersion(name, function, 13000, flags, query_result);
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {

@@ -16,18 +16,10 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return InContext(&Driver::cuStreamEndCapture, stream, graph);
 }
 
-cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                                     unsigned long long* id, cudaGraph_t* graph,
-                                     const cudaGraphNode_t** dependencies,
-                                     const cudaGraphEdgeData** edges, size_t* dependency_count) {
-  return InContext(&Driver::cuStreamGetCaptureInfo, stream,
-                   reinterpret_cast<CUstreamCaptureStatus*>(status),
-                   reinterpret_cast<cuuint64_t*>(id), graph, dependencies,
-                   reinterpret_cast<const CUgraphEdgeData**>(edges), dependency_count);
-}
-
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return cudaStreamGetCaptureInfo(stream, status, nullptr, nullptr, nullptr, nullptr, nullptr);
+  return InContext(&Driver::cuStreamGetCaptureInfo, stream,
+                   reinterpret_cast<CUstreamCaptureStatus*>(status), nullptr, nullptr, nullptr,
+                   nullptr, nullptr);
 }
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {

@@ -1,4 +1,6 @@
 #include <bit>
+#include <cstddef>
+#include <cstring>
 
 #include "tools/simgpu/runtime/calls.h"
 
@@ -48,18 +50,6 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return InContext(&Driver::cuMemGetInfo, free, total);
 }
 
-cudaError_t cudaMemPrefetchAsync(const void* pointer, size_t size, cudaMemLocation location,
-                                 unsigned flags, cudaStream_t stream) {
-  return InContext(&Driver::cuMemPrefetchAsync, Address(pointer), size,
-                   std::bit_cast<CUmemLocation>(location), flags, stream);
-}
-
-cudaError_t cudaMemAdvise(const void* pointer, size_t size, cudaMemoryAdvise advice,
-                          cudaMemLocation location) {
-  return InContext(&Driver::cuMemAdvise, Address(pointer), size, static_cast<CUmem_advise>(advice),
-                   std::bit_cast<CUmemLocation>(location));
-}
-
 cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned flags) {
   if (size == 0) return AllocateNothing(pointer);
   return InContext(&Driver::cuMemHostAlloc, pointer, size, flags);
@@ -86,7 +76,8 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned f
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
   if (attributes == nullptr) return Finish(CUDA_ERROR_INVALID_VALUE);
-  *attributes = {};
+  // CUDA 12's struct ends before the reserved words.
+  memset(attributes, 0, offsetof(cudaPointerAttributes, reserved));
   unsigned managed = 0;
   CUpointer_attribute names[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,

@@ -1,10 +1,15 @@
+#ifndef TOOLS_SIMGPU_RUNTIME_PROPERTIES_H_
+#define TOOLS_SIMGPU_RUNTIME_PROPERTIES_H_
+
 #include "tools/simgpu/runtime/calls.h"
 
 namespace gpuwatch::simgpu {
 
-extern "C" cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+// For each release's cudaDeviceProp.
+template <typename Properties>
+cudaError_t GetProperties(Properties* properties, int device) {
   if (properties == nullptr) return Finish(CUDA_ERROR_INVALID_VALUE);
-  cudaDeviceProp& p = *properties;
+  Properties& p = *properties;
   p = {};
   if (const cudaError_t error = Started(&Driver::cuDeviceTotalMem, &p.totalGlobalMem, device)) {
     return error;
@@ -58,3 +63,5 @@ extern "C" cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int d
 }
 
 }  // namespace gpuwatch::simgpu
+
+#endif  // TOOLS_SIMGPU_RUNTIME_PROPERTIES_H_
