@@ -1,0 +1,100 @@
+"""What each PyTorch of the matrix must pass. The file's name keeps it out of `make test`."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from harness import SCENARIOS, GiB, marked, place
+from test_pytorch import BERT, called_from, tensors
+
+PYTHON = os.environ["GPUWATCH_MATRIX_PYTHON"]
+
+
+def test_tensors_equal_the_counters_and_go_to_the_user_s_lines(machine):
+    with machine.start(PYTHON, BERT) as (process, out):
+        for _ in range(3):
+            counters = json.loads(process.stdout.readline())
+            report, peak = machine.report(out), machine.report(out, "--at", "peak")
+            (gpu,) = report["gpus"]
+            assert sum(site["live_bytes"] for site in tensors(report)) == counters["allocated"]
+            assert sum(site["live_bytes"] for site in tensors(peak)) == counters["peak"]
+            assert gpu["peak_tensor_bytes"] == counters["peak"]
+            assert gpu["breakdown"]["tensors"] + gpu["breakdown"]["cache"] == counters["reserved"]
+            process.stdin.write("\n")
+            process.stdin.flush()
+
+    step = [s for s in tensors(report) if place(s) != marked(BERT, "weights")]
+    right = [s for s in step if place(s) == called_from(s) and not s["user_frame_inferred"]]
+    total = sum(site["allocated_bytes"] for site in step)
+    assert sum(site["allocated_bytes"] for site in right) >= 0.99 * total
+    # A gradient for each of BERT-base's 109 million weights, in each of two steps.
+    backward = [s for s in right if place(s) == marked(BERT, "backward")]
+    assert sum(site["allocated_bytes"] for site in backward) > 2 * 4 * 109e6
+
+
+@pytest.mark.parametrize("expandable", ["False", "True"])
+def test_an_oom_is_reported_once_and_a_retry_is_not(machine, expandable):
+    script = machine.script("""
+        import torch
+        small = [torch.empty(1 << 20, dtype=torch.uint8, device="cuda") for _ in range(2500)]
+        del small
+        large = torch.empty(2 << 30, dtype=torch.uint8, device="cuda")
+        print(torch.cuda.memory_stats()["num_alloc_retries"], flush=True)
+        torch.empty(6 << 30, dtype=torch.uint8, device="cuda")  # blamed
+    """)
+    env = {"PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}"}
+    result = machine.preload(PYTHON, script, spec="4GiB", env=env)
+    assert (result.status, result.stdout, result.full_reports) == (1, "1\n", 1), result
+    (oom,) = result.report()["ooms"]
+    assert (oom["requested_bytes"], place(oom)) == (6 * GiB, marked(script))
+    assert result.causes == ["oversized-request"]
+
+
+def test_evaluation_outputs_are_the_cause_of_an_oom(machine):
+    script = SCENARIOS / "predict_keeps_outputs.py"
+    result = machine.preload(PYTHON, script, spec="4GiB")
+    assert (result.status, result.full_reports) == (1, 1), result
+    (finding,) = result.findings
+    assert (finding["cause"], place(finding)) == ("eval-accumulation", marked(script))
+
+
+def test_a_dropped_cpu_flag_is_found_while_training(machine):
+    ask = "from importlib.metadata import version; print(version('transformers'))"
+    old = subprocess.check_output([PYTHON, "-c", ask], text=True).startswith("4.")
+    flag = "no_cuda" if old else "use_cpu"
+    script = machine.script(f"""
+        from tokens import Tokens
+        from transformers import BertConfig, BertForSequenceClassification
+        from transformers import Trainer, TrainingArguments
+
+        model = BertForSequenceClassification(BertConfig(num_hidden_layers=2))
+        args = TrainingArguments("out", {flag}=True, report_to=[])
+        args = TrainingArguments("out", max_steps=2, save_strategy="no", report_to=[])  # again
+        Trainer(model=model, args=args, train_dataset=Tokens(16, 32)).train()  # trainer
+    """)
+    result = machine.preload(PYTHON, script)
+    assert result.status == 0 and "does not support" not in result.stderr, result
+    (finding,) = result.findings
+    assert finding["cause"] == "gpu-used-when-disabled"
+    # The arguments select GPU 0, but older PyTorch makes no context until the model is moved.
+    assert place(finding) in (marked(script, "again"), marked(script, "trainer"))
+    assert f"train.py:6 has {flag}=True." in finding["evidence"]
+
+
+def test_the_simulation_serves_this_build(machine):
+    script = machine.script("""
+        import torch
+        gpu = torch.cuda.get_device_properties(0)
+        print(gpu.name, gpu.major, gpu.minor, gpu.total_memory >> 20, gpu.multi_processor_count > 0)
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8)).cuda()
+        x = torch.ones(2, 3, 32, 32).pin_memory()
+        model(x.cuda()).sum().backward()
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            torch.ones(9, device="cuda")
+        print(x.is_pinned())
+    """)
+    result = machine.preload(PYTHON, script)
+    assert result.stdout == "Simulated GPU 8 0 16320 True\nTrue\n", result
+    (line,) = result.own_lines
+    assert line.startswith("gpuwatch: used GPU 0")

@@ -1,0 +1,73 @@
+"""Finds or makes the matrix's interpreters and environments, under the cache."""
+
+import os
+import shutil
+import subprocess
+
+from test_python_frames import INTERPRETERS
+
+
+class Unavailable(Exception):
+    """The reason that a row can't run here."""
+
+
+def output(*command):
+    try:
+        done = subprocess.run(command, capture_output=True, text=True)
+    except OSError as error:
+        raise Unavailable(str(error)) from error
+    if done.returncode != 0:
+        last = done.stderr.strip().splitlines()[-2:]
+        reason = " ".join(" ".join(last).split()) or f"status {done.returncode}"
+        raise Unavailable(f"{os.path.basename(command[0])} failed: {reason}")
+    return done.stdout.strip()
+
+
+def interpreter(cache, version):
+    """The machine's own Python of a version such as 3.13t, or else conda-forge's."""
+    if version in INTERPRETERS:
+        return INTERPRETERS[version]
+    prefix = cache / "matrix" / f"python-{version}"
+    if not (prefix / "bin/python").exists():
+        conda = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+        if not conda:
+            raise Unavailable(f"no Python {version}, and no micromamba, mamba or conda to get it")
+        abi = "cp" + version.replace(".", "")
+        packages = [f"python={version.rstrip('t')}", f"python_abi=*=*_{abi}"]
+        output(
+            conda,
+            "create",
+            "-y",
+            "-p",
+            prefix,
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            *packages,
+        )
+    return prefix / "bin/python"
+
+
+def environment(cache, name, version, requirements):
+    """The Python of an environment that has the newest packages that meet the requirements."""
+    folder, uv = cache / "matrix" / name, cache / "uv/bin/uv"
+    if not (folder / "bin/python").exists():
+        output(uv, "venv", "--allow-existing", "--python", interpreter(cache, version), folder)
+    output(uv, "pip", "install", "--python", folder, "--upgrade", *requirements)
+    return folder / "bin/python"
+
+
+def python_version(python):
+    return "Python " + output(
+        python, "-c", "import sys; print(sys.version.split()[0] + sys.abiflags)"
+    )
+
+
+def package_versions(python):
+    ask = """if True:
+        import runpy
+        from importlib.metadata import distribution, version
+        torch = runpy.run_path(str(distribution("torch").locate_file("torch/version.py")))
+        print(f"PyTorch {version('torch')} (CUDA {torch['cuda']}),", end=" ")
+        print("transformers", version("transformers"))"""
+    return f"{output(python, '-c', ask)}, {python_version(python)}"
