@@ -217,7 +217,7 @@ def test_pytorch_falls_back_to_the_cpu_on_a_list_written_as_python(machine):
 def test_valid_lists(machine, env):
     result = machine.preload(machine.script(ASK), spec=TWO, env=env)
     assert result.causes == []
-    assert "invalid" not in result.stderr
+    assert "[visible-devices-invalid]" not in result.stderr
 
 
 def test_a_physical_index_after_renumbering(machine):

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "report/analysis/passes.h"
+#include "report/analysis/python_source.h"
+#include "report/model/words.h"
 
 namespace gpuwatch {
 namespace {
@@ -41,6 +43,15 @@ std::vector<size_t> AfterBackward(std::span<const Allocation> allocations, const
   return starts;
 }
 
+// An input that is made on the forward pass's own line, or assigned to a name that the line uses.
+bool IsBatchOf(const Stack& stack, const Frame* forward) {
+  if (!forward || !stack.user || PhaseOf(stack) != Phase::kOther) return false;
+  if (stack.user == forward || (stack.library && IsInput(stack))) return true;
+  const std::string line = SourceLine(*stack.user);
+  const std::string name = line.substr(0, line.find_first_of(" ,="));
+  return IsInput(stack) && LineHas(forward, {"(" + name + ")", "(" + name + ",", "*" + name + ")"});
+}
+
 // Where the first step starts: at the first forward pass, with its batch.
 std::optional<size_t> FirstStart(const Memory& memory, std::span<const Allocation> allocations,
                                  const Stack* now) {
@@ -55,7 +66,11 @@ std::optional<size_t> FirstStart(const Memory& memory, std::span<const Allocatio
            !IsInput(*memory.sites[allocations[start - 1].site].stack)) {
       --start;
     }
+    return start;
   }
+  const Frame* forward =
+      start < allocations.size() ? memory.sites[allocations[start].site].stack->user : now->user;
+  while (start > 0 && IsBatchOf(*memory.sites[allocations[start - 1].site].stack, forward)) --start;
   return start;
 }
 

@@ -10,7 +10,7 @@
 namespace gpuwatch {
 namespace {
 
-constexpr size_t kMostProcesses = 16;
+constexpr int64_t kMostProcesses = 16;
 using Row = std::array<std::string, 7>;
 
 std::string Ending(const Run& run, const Process& process) {
@@ -34,13 +34,13 @@ void AddRows(const Run& run, const Process& process, std::vector<Row>& rows) {
   const Row start = {process.rank ? std::to_string(*process.rank) : "-",
                      process.host,
                      std::to_string(process.pid),
-                     "none",
-                     "-",
-                     "-",
+                     "",
+                     "",
+                     "",
                      Ending(run, process)};
   // One that exited has freed everything, so what it held at an OOM says more.
   const View& view = process.at_oom ? *process.at_oom : *process.latest;
-  if (view.cards.empty()) rows.push_back(start);
+
   for (const Card& card : view.cards) {
     Row& row = rows.emplace_back(start);
     row[3] = Name(card.gpu).substr(4);
@@ -55,21 +55,24 @@ void WriteProcesses(const Run& run, Page& page) {
   const auto outlier = FindOutlier(run);
   const Process* lead = &Lead(run);
   std::vector<Row> rows = {{"rank", "host", "pid", "GPU", "peak", "live", ""}};
+  int64_t users = 0;
   int64_t left_out = 0;
   for (const Process& process : run.processes) {
+    // A launcher may start CUDA only to count the GPUs.
+    if (process.latest->cards.empty()) continue;
     const bool notable = &process == lead || (outlier && &process == outlier->process);
-    if (notable ||
-        &process < run.processes.data() + std::min(kMostProcesses, run.processes.size())) {
+    if (++users <= kMostProcesses || notable) {
       AddRows(run, process, rows);
     } else {
       ++left_out;
     }
   }
+  if (users < 2) return;
   std::array<size_t, 7> widths = {};
   for (const Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
-  page.Gap().Line(Count(std::ssize(run.processes), "process", "processes"), Page::kBold);
+  page.Gap().Line(Count(users, "process", "processes"), Page::kBold);
   for (const Row& row : rows) {
     for (size_t i = 0; i + 1 < row.size(); ++i)
       page.Add(absl::StrFormat("  %*s", static_cast<int>(widths[i]), row[i]));

@@ -11,6 +11,18 @@
 
 namespace gpuwatch {
 
+void FramePool::AddSources(std::map<std::string, Source> sources) {
+  for (auto& [file, lines] : sources) {
+    Source& known = sources_[file];
+    if (!known.empty() || lines.empty()) continue;
+    known = std::move(lines);
+    // A process that kept no copy may have been read first.
+    for (auto& [key, frame] : frames_) {
+      if (frame.file == file) frame.source = &known;
+    }
+  }
+}
+
 const Source* FramePool::SourceOf(const std::string& file, capture::Millis started) {
   constexpr off_t kLargest = 1 << 20;
   const auto [entry, is_new] = sources_.try_emplace(file);

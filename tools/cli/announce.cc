@@ -56,7 +56,7 @@ void AnnounceEnd(const Run& run, bool failed, int pid, Printed& printed, Page& p
   if (unreported && ReportIfNews(run, pid, printed, page) && failed) return;
   AnnounceWarnings(run, /*with_hindsight=*/true, pid, printed, page);
   if (lead.oom && failed && !WentOn(lead)) {
-    if (run.processes.size() > 1) WriteProcesses(run, page.Line());
+    if (run.processes.size() > 1) WriteProcesses(run, page);
     if (pid == 0 || printed.IsNews("verdict " + IdentityOfOom(run), pid))
       WriteVerdict(run, page.Line());
   } else if (!lead.latest->cards.empty()) {

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -78,6 +79,9 @@ Run Read(const std::string& path, ReadOptions options) {
     notes.latest = std::move(now);
     notes.simulation = nvml.Simulation();
   };
+  // Each capture of a large job is read into the same few megabytes. Keep them mapped.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   options.examine = Examine;
   Run run = ReadRun(ChoosePath(path), options);
   run.is_latest = path.empty();

@@ -68,14 +68,16 @@ std::optional<Finding> GpuUsedWhenDisabled(const Process& process) {
   } else if (use->stack->In("/pin_memory.py")) {
     finding.fixes.push_back({"DataLoader(pin_memory=False)", "since pinned memory needs a GPU"});
   } else {
-    finding.fixes.push_back(
-        {"make this line follow the request for the CPU",
-         framework == Framework::kNative
-             ? ""
-             : "for example with .to(device), in place of .cuda() or \"cuda\""});
+    finding.fixes.push_back({"make this line follow the request for the CPU",
+                             framework == Framework::kNative
+                                 ? ""
+                                 : "with .to(\"cpu\"), or a device that is chosen by the request "
+                                   "and not by is_available()"});
   }
   finding.fixes.push_back(
-      {"CUDA_VISIBLE_DEVICES=\"\"", "before the command, which hides every GPU from it"});
+      {"CUDA_VISIBLE_DEVICES=\"\"",
+       absl::StrCat("before the command, which hides every GPU from it",
+                    process.Has(capture::kNoGpu) ? ", and leaves --no-gpu nothing to prove" : "")});
   return finding;
 }
 

@@ -50,8 +50,8 @@ std::optional<Finding> RanksShareGpu(const Host& host) {
     });
     Finding finding = {
         .cause = "ranks-share-gpu",
-        .summary = absl::StrFormat("%d ranks work on %s, while %s is idle.", ranks.size(),
-                                   Name(shared), Name(*idle)),
+        .summary =
+            absl::StrFormat("all of them work on %s, while %s is idle.", Name(shared), Name(*idle)),
         .stack = use == last.story.end() ? &kNoStack : use->stack,
         .evidence = {"The line above is " + Name(last) +
                      "'s first allocation there. A process uses GPU 0 unless it chooses another."},

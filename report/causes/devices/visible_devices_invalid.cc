@@ -87,8 +87,7 @@ std::optional<Finding> VisibleDevicesInvalid(const Process& process) {
   }
   std::vector<int> indices;
   for (const MachineGpu& gpu : process.machine) indices.push_back(static_cast<int>(gpu.index));
-  if (!indices.empty())
-    finding.evidence.push_back("nvidia-smi's GPUs are " + Ranges(indices) + ".");
+  if (!indices.empty()) finding.evidence.push_back("nvidia-smi lists GPU " + Ranges(indices) + ".");
   if (IsScheduled(process)) {
     finding.fixes = {{"leave CUDA_VISIBLE_DEVICES as the scheduler set it"}};
   } else if (valid.empty()) {

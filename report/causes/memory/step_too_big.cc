@@ -116,7 +116,8 @@ std::optional<Finding> StepTooBig(const Oom& oom) {
       oom.memory.tensors + oom.memory.other - std::min(batch - request.bytes, oom.memory.tensors);
   const Bytes left = std::max<Bytes>(oom.Room() - fixed, 1);
   finding.evidence.push_back(
-      absl::StrFormat("Step %d had asked for %s that grows with the batch, beside %s that doesn't.",
+      absl::StrFormat("Step %d had asked for %s for its batch, on top of %s of weights, gradients "
+                      "and other memory.",
                       steps.number, Size(batch), Size(fixed)));
   if (!unusual.empty()) finding.evidence.push_back(unusual);
   if (left < batch) {
