@@ -157,7 +157,11 @@ std::vector<Growth> FindGrowth(const Memory& memory, const Steps& steps) {
   for (const auto& [index, activity] : Gather(memory)) {
     const Site& site = memory.sites[index];
     auto growth = Retention(site, activity, steps);
-    if (!growth) growth = Replacement(site, activity, steps);
+    // These go over the weights, which come in all sizes.
+    const Phase phase = PhaseOf(*site.stack);
+    const bool per_weight = phase == Phase::kBackward || phase == Phase::kOptimizer ||
+                            phase == Phase::kWeights || phase == Phase::kCheckpointLoad;
+    if (!growth && !per_weight) growth = Replacement(site, activity, steps);
     if (growth) found.push_back(*growth);
   }
   // Where temporaries grow too, it is the batches that are getting larger.

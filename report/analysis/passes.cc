@@ -115,7 +115,8 @@ std::vector<size_t> OneLineLoop(const Memory& memory, std::span<const Allocation
   std::vector<size_t> at;
   if (allocations.empty() || allocations.back().phase != Phase::kOther) return at;
   const uint32_t site = allocations.back().site;
-  if (now && now->user != memory.sites[site].stack->user) return at;
+  const Stack& stack = *memory.sites[site].stack;
+  if ((now && now->user != stack.user) || !MayBeInLoop(stack)) return at;
   for (size_t i = allocations.size(); i > 0 && allocations[i - 1].site == site; --i) {
     at.push_back(i - 1);
   }
@@ -169,6 +170,7 @@ bool IsWithinStep(const Memory& memory, std::span<const Allocation> allocations,
                   std::span<const size_t> steps, const Loop& loop) {
   const Site& site = memory.sites[loop.clock.site];
   if (site.layer != Layer::kTensor) return false;
+  if (!MayBeInLoop(*site.stack)) return true;
   if (steps.size() >= 2) {
     const auto last = allocations.subspan(steps.end()[-2], steps.back() - steps.end()[-2]);
     if (std::ranges::count(last, loop.clock.site, &Allocation::site) > 1 &&

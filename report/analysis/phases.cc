@@ -30,11 +30,35 @@ std::optional<Phase> PhaseOf(const Frame& frame) {
   if (frame.In("/torch/optim/") || frame.In("/bitsandbytes/optim/")) return Phase::kOptimizer;
   if (frame.Is("/torch/nn/modules/module.py", "_apply") || frame.function == "from_pretrained" ||
       frame.In("/transformers/core_model_loading.py") ||
+      frame.Is("/torch/nn/parameter.py", "__deepcopy__") ||
       (frame.function == "__init__" && (frame.In("/torch/nn/") || frame.In("/models/") ||
                                         frame.In("/transformers/pytorch_utils.py")))) {
     return Phase::kWeights;
   }
   return std::nullopt;
+}
+
+bool IsUnderNoGrad(const Frame& frame) {
+  return IsWithin(frame, {"with torch.no_grad():", "with torch.no_grad(),",
+                          "with torch.inference_mode():", "with torch.inference_mode(),"});
+}
+
+bool FindEvaluating(const Stack& stack) {
+  // The innermost frame that says either decides: `train` calls `evaluate`, and the reverse.
+  for (const Frame* frame : stack.frames) {
+    if (frame->code == Code::kSystem) continue;
+    // A loop written in place has no name, but says what it is.
+    if (frame->code == Code::kUser && LastBefore(*frame, {".eval()", ".train()"}) == ".eval()" &&
+        IsUnderNoGrad(*frame))
+      return true;
+    if (HasWord(*frame, {"train", "training", "fit"})) return false;
+    if (frame->function == "test" || frame->function == "test_step" ||
+        HasWord(*frame, {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val",
+                         "predict", "prediction", "predictions", "infer", "inference"})) {
+      return true;
+    }
+  }
+  return false;
 }
 
 Phase FindPhase(const Stack& stack) {
@@ -73,17 +97,8 @@ Framework FrameworkOf(const Stack& stack) {
 }
 
 bool IsEvaluating(const Stack& stack) {
-  // The innermost frame that says either decides: `train` calls `evaluate`, and the reverse.
-  for (const Frame* frame : stack.frames) {
-    if (frame->code == Code::kSystem) continue;
-    if (HasWord(*frame, {"train", "training", "fit"})) return false;
-    if (frame->function == "test" || frame->function == "test_step" ||
-        HasWord(*frame, {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val",
-                         "predict", "prediction", "predictions", "infer", "inference"})) {
-      return true;
-    }
-  }
-  return false;
+  if (!stack.evaluating) stack.evaluating = FindEvaluating(stack);
+  return *stack.evaluating;
 }
 
 bool IsKvCache(const Stack& stack) {
@@ -92,7 +107,8 @@ bool IsKvCache(const Stack& stack) {
     return frame.code == Code::kUser && HasWord(frame, {"generate", "decode"});
   });
   return IsJoin(stack) &&
-         (decodes || LineHas(stack.user, {"past", "kv", "cache", "keys", "values"}));
+         (decodes || LineHas(stack.user, {"past_k", "past_v", "kv", "k_cache", "v_cache"}) ||
+          (PhaseOf(stack) == Phase::kForward && LineHas(stack.user, {"past", "cache"})));
 }
 
 bool IsJoin(const Stack& stack) {
@@ -108,8 +124,7 @@ bool IsWithoutGradients(const Stack& stack) {
     if (frame->Is("/torch/utils/_contextlib.py", "decorate_context") ||
         frame->Is("/transformers/trainer.py", "prediction_step") ||
         frame->In("/loops/evaluation_loop.py") || frame->In("/loops/prediction_loop.py") ||
-        IsWithin(*frame, {"with torch.no_grad():", "with torch.no_grad(),",
-                          "with torch.inference_mode():", "with torch.inference_mode(),"})) {
+        IsUnderNoGrad(*frame)) {
       return true;
     }
   }

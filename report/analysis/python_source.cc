@@ -1,6 +1,7 @@
 #include "report/analysis/python_source.h"
 
 #include <climits>
+#include <ranges>
 
 #include "absl/strings/ascii.h"
 #include "interpose/base/text.h"
@@ -95,6 +96,34 @@ bool IsWithin(const Frame& frame, std::initializer_list<std::string_view> header
     if (statement->code.starts_with("def ")) break;
     const auto starts = [&](auto header) { return statement->code.starts_with(header); };
     if (std::ranges::any_of(headers, starts)) return true;
+  }
+  return false;
+}
+
+std::string_view LastBefore(const Frame& frame, std::initializer_list<std::string_view> texts) {
+  std::string_view last;
+  if (!frame.source || frame.native) return last;
+  for (const Statement& statement : StatementsOf(*frame.source)) {
+    if (statement.line > frame.line) break;
+    if (statement.code.starts_with("def ")) last = {};
+    for (const std::string_view text : texts) {
+      if (Contains(statement.code, text)) last = text;
+    }
+  }
+  return last;
+}
+
+bool MayBeInLoop(const Stack& stack) {
+  if (!stack.user) return true;
+  bool inside_user = false;
+  for (const Frame* frame : std::views::reverse(stack.frames)) {
+    // Past here the loops are over layers or weights. Trainer's, over batches, come before.
+    if (inside_user && frame->Is("/torch/nn/modules/module.py", "_call_impl")) break;
+    if (inside_user && (frame->native || frame->In("/torch/"))) continue;
+    if (frame->native || !frame->source || LineHas(frame, {" for "}) ||
+        IsWithin(*frame, {"for ", "while ", "async for "}))
+      return true;
+    inside_user |= frame == stack.user;
   }
   return false;
 }

@@ -90,13 +90,15 @@ std::string_view NameOf(Role role) {
 }
 
 bool IsWorkspace(const Site& site, const capture::Block& block) {
-  // PyTorch's defaults: before Hopper, from Hopper on, and for cuBLASLt.
-  const bool sized =
-      block.bytes == 8 * kMiB + (128 << 10) || block.bytes == 32 * kMiB || block.bytes == kMiB;
+  // PyTorch's defaults: before Hopper, which is a size that nothing else has; then from Hopper on,
+  // and for cuBLASLt.
+  if (site.layer != Layer::kTensor || site.role == Role::kWeights) return false;
+  if (block.bytes == 8 * kMiB + (128 << 10)) return site.role != Role::kOther;
   // The site's own blocks of that age have been freed.
   const bool outlived = site.allocated.count > site.live.count && site.live.count <= 2;
-  return site.layer == Layer::kTensor && sized && outlived && block.tick < site.last_tick &&
-         block.tick <= site.first_tick + 8 && block.tick > site.first_tick;
+  return (block.bytes == 32 * kMiB || block.bytes == kMiB) && outlived &&
+         block.tick < site.last_tick && block.tick <= site.first_tick + 8 &&
+         block.tick > site.first_tick;
 }
 
 }  // namespace gpuwatch

@@ -18,11 +18,12 @@ constexpr std::optional<Finding> (*kMemoryCauses[])(const Oom&) = {
 
 // Where the first explains the same bytes better, the second isn't given.
 constexpr std::pair<std::string_view, std::string_view> kSupersedes[] = {
-    {"held-after-oom", "missing-no-grad"},    {"held-after-oom", "retained-across-steps"},
-    {"missing-no-grad", "eval-accumulation"}, {"missing-no-grad", "retained-across-steps"},
-    {"missing-no-grad", "step-too-big"},      {"eval-accumulation", "step-too-big"},
-    {"growing-tensor", "step-too-big"},       {"oversized-request", "step-too-big"},
-    {"weights-too-big", "step-too-big"},      {"checkpoint-on-gpu", "weights-too-big"},
+    {"held-after-oom", "missing-no-grad"},        {"held-after-oom", "step-too-big"},
+    {"held-after-oom", "retained-across-steps"},  {"missing-no-grad", "eval-accumulation"},
+    {"missing-no-grad", "retained-across-steps"}, {"missing-no-grad", "step-too-big"},
+    {"eval-accumulation", "step-too-big"},        {"growing-tensor", "step-too-big"},
+    {"oversized-request", "step-too-big"},        {"weights-too-big", "step-too-big"},
+    {"checkpoint-on-gpu", "weights-too-big"},
 };
 
 // In the order in which they are shown.

@@ -87,7 +87,12 @@ Bytes Oom::RequestAt(const std::vector<Growth>& sites) const {
 
 std::string UnusualStep(const Oom& oom) {
   const auto& steps = oom.steps.recent;
-  if (steps.size() < 3) return "";
+  // A line that no earlier step ran may lie after the loop.
+  const auto ran_before = [&](const Site& site) {
+    return site.stack->user == oom.failure.stack->user &&
+           oom.steps.At(site.first_tick) < oom.steps.number;
+  };
+  if (steps.size() < 3 || std::ranges::none_of(oom.memory.sites, ran_before)) return "";
   std::vector<Bytes> sizes;
   for (size_t i = 0; i + 1 < steps.size(); ++i) sizes.push_back(steps[i].peak - steps[i].floor);
   std::ranges::sort(sizes);

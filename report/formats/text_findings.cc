@@ -28,6 +28,13 @@ void WritePlace(const Stack& stack, bool with_library, Page& page) {
   if (stack.frames.empty()) return;
   const std::string source = stack.user ? Excerpt(*stack.user) : "";
   page.Add("  ").Add(Place(stack), Page::kBold).Line(source.empty() ? "" : "  " + source);
+  // One helper function may make every tensor.
+  const auto user = std::ranges::find(stack.frames, stack.user);
+  if (with_library && stack.user && user + 1 != stack.frames.end() &&
+      user[1]->code == Code::kUser && !Excerpt(*user[1]).empty()) {
+    page.Line(absl::StrCat("  called from ", Place(*user[1]), "  ", Excerpt(*user[1])),
+              Page::kFaint);
+  }
   if (with_library && stack.user && stack.library) {
     const Frame& library = *stack.library;
     page.Line(

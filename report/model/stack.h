@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,7 +55,9 @@ struct Stack {
   capture::Thread thread = capture::Thread::kOwn;
   bool inferred = false;  // `user` is only the last line seen before a worker thread's call
 
-  mutable int phase = -1;  // PhaseOf keeps its answer here
+  // PhaseOf and IsEvaluating keep their answers here, for all the processes that share the stack.
+  mutable int phase = -1;
+  mutable std::optional<bool> evaluating;
 
   // The innermost frame that passes the test, or null.
   template <typename Test>

@@ -18,6 +18,13 @@ CASES = [
         evaluate()
         """, "output.cpu()", ("append(logits)", "append(logits[:1].cpu())"),
         evidence="59 MiB more"),
+    Case("in-place", "eval-accumulation", "2GiB", """
+        model, scores = mlp(1024, 2, classes=30000).gpu(), []
+        model.eval()
+        with torch.no_grad():
+            for _ in range(40):
+                scores.append(model(torch.zeros(512, 1024).cuda()).softmax(-1))  # blamed
+        """, "output.cpu()", ("softmax(-1)", "softmax(-1)[:1].cpu()")),
     Case("features", "growing-tensor", "2GiB", """
         features = torch.empty(0, 4096, device="cuda")
         pieces = []
@@ -30,15 +37,15 @@ CASES = [
     Case("in-training", "growing-tensor", "2GiB", """
         model = mlp(1024, 3, classes=8192).gpu()
         optimizer = torch.optim.SGD(model.parameters(), 0.1)
-        seen = None
+        keys = None
         for step in range(60):
             out = model(torch.ones(1024, 1024, device="cuda"))
             out.sum().backward()
             optimizer.step()
-            seen = out.detach() if seen is None else torch.vstack([seen, out.detach()])  # blamed
+            keys = out.detach() if keys is None else torch.vstack([keys, out.detach()])  # blamed
         """, "to a list",
-        ("out.detach() if seen is None else torch.vstack([seen, out.detach()])",
-         "(seen or []) + [out[:8].detach().cpu()]")),
+        ("out.detach() if keys is None else torch.vstack([keys, out.detach()])",
+         "(keys or []) + [out[:8].detach().cpu()]"), evidence="replaced by a larger copy"),
     Case("kv-cache", "growing-tensor", "2GiB", """
         from transformers import GPT2Config, GPT2LMHeadModel
         with torch.device("cuda"):

@@ -102,6 +102,17 @@ CASES = [
         model.to("cuda")  # blamed
         """, "dtype=torch.bfloat16",
         ('from_pretrained("saved"', 'from_pretrained("saved", dtype=torch.bfloat16')),
+    Case("copy", "weights-too-big", "2GiB", """
+        import copy
+        model = mlp(2048, 60).gpu()
+        average = copy.deepcopy(model)  # blamed
+        """, "model.to(torch.bfloat16)", ("60)", "60).to(torch.bfloat16)")),
+    Case("embedding", "optimizer-state", "2GiB", """
+        model = torch.nn.Embedding(90000, 1024, device="cuda")
+        optimizer = torch.optim.Adam(model.parameters())
+        model(torch.zeros(8, dtype=torch.long, device="cuda")).sum().backward()
+        optimizer.step()  # blamed
+        """, "fused=True", ("parameters())", "parameters(), fused=True)")),
     Case("during-load", "checkpoint-on-gpu", "900MiB", """
         model = mlp(2048, 22).gpu()
         torch.save(model.state_dict(), "saved.pt")

@@ -67,7 +67,8 @@ def test_the_watched_kernel(machine, notebook):
     assert [reports(text) for text in cell[1:]] == [0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0]
     line = 'Cell [2], line 3  kept.append(torch.empty(1 << 28, device="cuda"))'
     assert line in cell[4] and "OutOfMemoryError" in cell[4]
-    assert "Largest holders" in cell[5] and "Cell [4], line 1" not in cell[4]
+    assert "called from Cell [4], line 1  grow([])" in cell[4]
+    assert "Largest holders" in cell[5]
     assert "ipykernel_" not in cell[4].split("ran out of memory")[1]
     assert "running process" not in cell[4]
     assert "16 MiB  Cell [6], line 1  small = torch.empty" in cell[7]

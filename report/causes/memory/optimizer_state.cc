@@ -26,26 +26,32 @@ std::optional<Finding> OptimizerState(const Oom& oom) {
   const bool building =
       failed_here && RoleOf({.stack = oom.failure.stack}, oom.steps) == Role::kOptimizerState;
   const bool by_temporaries = failed_here && !building;
-  Finding finding = {
-      .cause = "optimizer-state",
-      .summary = by_temporaries
-                     ? "the optimizer's step makes a working copy of every weight at once."
-                     : "the optimizer keeps its own tensors for every weight.",
-      .stack = failed_here ? oom.failure.stack : oom.MainStack(state),
-      .wont_help = failed_here ? "a smaller batch, gradient checkpointing" : "",
-      .weight = oom.Share(bytes + (failed_here ? weights + gradients : 0))};
+  Finding finding = {.cause = "optimizer-state",
+                     .summary = by_temporaries
+                                    ? "the optimizer's step makes working copies of the weights."
+                                    : "the optimizer keeps its own tensors for every weight.",
+                     .stack = failed_here ? oom.failure.stack : oom.MainStack(state),
+                     .wont_help = failed_here ? "a smaller batch, gradient checkpointing" : "",
+                     .weight = oom.Share(bytes + (failed_here ? weights + gradients : 0))};
   finding.evidence = {absl::StrCat("Its lasting state takes ", Size(Total(state)),
                                    building ? " so far" : "",
                                    weights > 0 ? ", for " + Size(weights) + " of weights." : ".")};
+  const bool adam = finding.stack->In("/torch/optim/adam");
   const bool trainer = oom.framework == Framework::kTrainer;
   if (by_temporaries) {
     finding.evidence.push_back(absl::StrCat("This step's temporaries had asked for ",
                                             Size(bytes - Total(state)), " more."));
+    // One at a time is no help where one weight is most of the model.
+    const bool one_large = 3 * oom.failure.requested >= weights;
     const bool one_by_one = oom.failure.stack->Find(
         [](const Frame& frame) { return frame.function.starts_with("_single_tensor"); });
     if (trainer) {
       finding.fixes.push_back({"TrainingArguments(optim=\"adamw_torch_fused\")",
                                "which is the same AdamW, without the temporaries"});
+    } else if (adam && (one_by_one || one_large)) {
+      finding.fixes.push_back({"fused=True",
+                               "in the optimizer's constructor, in place of any foreach: the same "
+                               "update, with no temporaries"});
     } else if (!one_by_one) {
       finding.fixes.push_back({"foreach=False",
                                "in the optimizer's constructor: it then updates one weight at a "
@@ -59,9 +65,11 @@ std::optional<Finding> OptimizerState(const Oom& oom) {
   finding.fixes.push_back({trainer ? "TrainingArguments(optim=\"adafactor\")"
                                    : "torch.optim.Adafactor(model.parameters())",
                            other_rule});
-  finding.fixes.push_back({trainer ? "TrainingArguments(optim=\"adamw_bnb_8bit\")"
-                                   : "bitsandbytes.optim.AdamW8bit(model.parameters())",
-                           std::string("an 8-bit optimizer, ") + quarter});
+  if (adam)
+    finding.fixes.push_back(
+        {trainer ? "TrainingArguments(optim=\"adamw_bnb_8bit\")"
+                 : "bitsandbytes.optim.Adam8bit or AdamW8bit, in place of Adam or AdamW",
+         std::string("an 8-bit optimizer, ") + quarter});
   if (oom.process.rank || oom.process.gpus.size() > 1) {
     finding.fixes.push_back(
         {"shard the state over your GPUs, with FSDP or ZeroRedundancyOptimizer"});

@@ -45,7 +45,7 @@ std::optional<Finding> RetainedAcrossSteps(const Oom& oom) {
   }
   finding.fixes.push_back(
       {"keep tensor.detach().cpu(), or tensor.item() for a number, in place of the tensor",
-       "which fills host memory instead"});
+       "which fills host memory instead; move it back with .cuda() wherever it is used again"});
   finding.fixes.push_back({"clear the list after each step, if nothing reads its older entries"});
   return finding;
 }

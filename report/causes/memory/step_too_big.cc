@@ -59,7 +59,15 @@ void Advise(const Oom& oom, int64_t factor, Finding& finding) {
   const bool trains = !no_gradients && !IsEvaluating(stack) &&
                       (oom.steps.training || oom.framework != Framework::kPyTorch ||
                        UserCodeHas(stack, "backward"));
-  if (trains) return AdviseForTraining(oom, factor, finding);
+  if (trains) {
+    AdviseForTraining(oom, factor, finding);
+    const bool mixed = UserCodeHas(stack, "autocast") || UserCodeHas(stack, "16=True") ||
+                       stack.In("/amp/autocast_mode.py");
+    std::erase_if(finding.fixes, [&](const Fix& fix) {
+      return mixed && fix.detail.find("halves") != std::string::npos;
+    });
+    return;
+  }
   if (!no_gradients && oom.phase == Phase::kForward) {
     finding.fixes.push_back(
         {"with torch.no_grad():",
@@ -81,6 +89,10 @@ std::optional<Finding> StepTooBig(const Oom& oom) {
       oom.phase == Phase::kWeights || oom.phase == Phase::kCheckpointLoad) {
     return std::nullopt;
   }
+  // A loop that runs no model has no batch to make smaller.
+  if (!steps.training && oom.phase != Phase::kForward &&
+      std::ranges::count(oom.phases, Phase::kForward) == 0)
+    return std::nullopt;
   const auto born_now = [&](bool backward) {
     return oom.BlocksWhere([&](const capture::Block& block, Phase phase) {
       return block.tick >= steps.current_start() && phase != Phase::kOptimizer &&

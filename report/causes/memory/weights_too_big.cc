@@ -55,6 +55,10 @@ std::optional<Finding> WeightsTooBig(const Oom& oom) {
                       std::string("before the move to the GPU, ") + halves},
                      {"quantise the weights, or shard them over several GPUs with FSDP"}};
   }
+  // They may be in 16 bits already.
+  if (UserCodeHas(*finding.stack, "float16") || UserCodeHas(*finding.stack, ".half()")) {
+    std::rotate(finding.fixes.begin(), finding.fixes.begin() + 1, finding.fixes.end());
+  }
   if (oom.phase == Phase::kCheckpointLoad) {
     finding.fixes.insert(finding.fixes.begin(),
                          {"torch.load(path, map_location=\"cpu\")",
