@@ -16,6 +16,7 @@ def two_gpus():
         """device_count accounts values host_memory save_and_load pinned memory_fraction profiler
         memory_history jiterator train_convolutions convolution_workspace benchmarked_convolutions
         recurrent grid_sampling attention graph trainer decoding""",
+        USE_PYTORCH_KERNEL_CACHE="0",  # so that NVRTC runs each time
     )
 
 

@@ -88,8 +88,9 @@ Checkup CheckPyTorch(Facts& facts) {
                        name, ".")};
     }
   }
-  if (getenv(capture::kSimulatedVariable) && !facts["cuda"].starts_with("13.")) {
-    return {"PyTorch", found, "The simulated GPU needs a build for CUDA 13."};
+  if (getenv(capture::kSimulatedVariable) && !facts["cuda"].starts_with("12.") &&
+      !facts["cuda"].starts_with("13.")) {
+    return {"PyTorch", found, "The simulated GPU needs a build for CUDA 12 or 13."};
   }
   return {"PyTorch", found};
 }

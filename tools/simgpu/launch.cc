@@ -14,13 +14,11 @@ namespace {
 
 constexpr const char* kSearchedLibraries[] = {"libcuda.so.1", "libnvidia-ml.so.1"};
 
-// A wheel finds its own copies of these by RPATH, which comes before LD_LIBRARY_PATH.
+// A wheel finds its own copies of these by RPATH, which comes before LD_LIBRARY_PATH. Symbol
+// versions keep CUDA 13's and CUDA 12's apart.
 constexpr const char* kPreloadedLibraries[] = {
-    "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libcudnn.so.9", "libnccl.so.2"};
-
-// Symbol versions keep these apart from the ones above. Only programs for CUDA 12 need them.
-constexpr const char* kCuda12Libraries[] = {"libcudart.so.12", "libcublas.so.12",
-                                            "libcublasLt.so.12", "libcudnn.so.8"};
+    "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libcudnn.so.9", "libnccl.so.2",
+    "libcudart.so.12", "libcublas.so.12", "libcublasLt.so.12", "libcudnn.so.8"};
 
 std::string Variable(const char* name) {
   const char* value = getenv(name);
@@ -31,12 +29,8 @@ std::string Joined(const std::string& first, const std::string& second) {
   return first.empty() || second.empty() ? first + second : first + ":" + second;
 }
 
-bool HasLibrary(const std::string& folder, const char* name) {
-  return access((folder + "/" + name).c_str(), R_OK) == 0;
-}
-
 void RequireLibrary(const std::string& folder, const char* name) {
-  if (!HasLibrary(folder, name)) {
+  if (access((folder + "/" + name).c_str(), R_OK) != 0) {
     throw std::runtime_error("the simulated GPU is not installed: can't read " + folder + "/" +
                              name);
   }
@@ -48,9 +42,6 @@ std::string PreloadList(const std::string& folder) {
   std::string list;
   for (const char* name : kPreloadedLibraries) {
     list.append(list.empty() ? "" : ":").append(prefix).append(name);
-  }
-  for (const char* name : kCuda12Libraries) {
-    if (HasLibrary(folder, name)) list.append(":").append(prefix).append(name);
   }
   return list;
 }

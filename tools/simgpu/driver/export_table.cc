@@ -10,12 +10,14 @@ namespace gpuwatch::simgpu {
 // NVIDIA's private tables are not imitated, so a library with its own runtime stops here.
 extern "C" CUresult cuGetExportTable(const void** table, const CUuuid*) {
   if (table != nullptr) *table = nullptr;
-  // torch.profiler starts CUPTI even for CPU activities, and goes on without it.
+  // These go on without it. torch.profiler starts CUPTI even for CPU activities, and NVRTC asks
+  // whenever it compiles.
   Dl_info caller{};
-  const bool from_cupti = dladdr(__builtin_return_address(0), &caller) != 0 &&
-                          caller.dli_fname != nullptr &&
-                          strstr(caller.dli_fname, "libcupti.so") != nullptr;
-  return from_cupti ? CUDA_ERROR_NOT_SUPPORTED : Refuse(__func__, CUDA_ERROR_NOT_SUPPORTED);
+  const bool optional = dladdr(__builtin_return_address(0), &caller) != 0 &&
+                        caller.dli_fname != nullptr &&
+                        (strstr(caller.dli_fname, "libcupti.so") != nullptr ||
+                         strstr(caller.dli_fname, "libnvrtc.so") != nullptr);
+  return optional ? CUDA_ERROR_NOT_SUPPORTED : Refuse(__func__, CUDA_ERROR_NOT_SUPPORTED);
 }
 
 }  // namespace gpuwatch::simgpu
