@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import MiB, native
+from harness import GPUWATCH, MiB, native
 
 USE = "from driver import *\nuse()\nprint('went on')\n"
 COUNT = "import torch\nprint(torch.cuda.is_available(), torch.cuda.device_count() > 0)\n"
@@ -178,3 +178,29 @@ def test_an_embedded_runtime_on_the_simulation_proves_nothing(machine):
         exit(runtime.cudaFree(None) != 0)
     """)
     assert_proved_nothing(machine.run(script, options=NO_GPU), "cuGetExportTable")
+
+
+@pytest.mark.parametrize("variable", ["TMPDIR", "GPUWATCH_OUT"])
+def test_a_script_that_moves_the_folders_is_still_seen(machine, variable):
+    line = f"mkdir other; {variable}=$PWD/other {sys.executable} {machine.script(USE)}"
+    with machine.gpus("16GiB") as prefix:
+        done = machine.execute(*prefix, GPUWATCH, "run", "--no_gpu", "sh", "-c", line)
+    assert done.returncode == 3, done.stderr
+
+
+def test_an_emptied_folder_proves_nothing(machine):
+    line = f"{sys.executable} {machine.script(USE)}; rm $GPUWATCH_OUT/*; /bin/true"
+    assert_proved_nothing(machine.run("sh", "-c", line, options=NO_GPU), "recording failed")
+
+
+def test_a_child_in_the_background_is_waited_for_or_doubted(machine):
+    line = f"(sleep 0.3; {sys.executable} {machine.script(USE)}) &"
+    assert machine.run("sh", "-c", line, options=NO_GPU).status == 3
+    lingering = machine.run("sh", "-c", "sleep 9 > /dev/null 2>&1 &", options=NO_GPU)
+    assert_proved_nothing(lingering, "went on after the command")
+
+
+def test_stop_holds_when_recording_has_failed(machine):
+    command = ["sh", "-c", f"ulimit -f 1; exec {sys.executable} {machine.script(USE)}"]
+    result = machine.run(*command, options=[*NO_GPU, "--stop"])
+    assert (result.status, result.stdout) == (3, "")

@@ -1,12 +1,14 @@
 """The program's options, errors and exit statuses, and `make install`."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
-from harness import BUILD, GPUWATCH, ROOT, native
+from harness import BUILD, GPUWATCH, PROGRAMS, ROOT, native
 
 
 def assert_one_line(done, status, cause):
@@ -36,6 +38,7 @@ def assert_one_line(done, status, cause):
         (["run", "--no-gpu", "--expect-gpu", "0", "true"], 125, "contradict"),
         (["run", "--simulate", "lots", "true"], 125, "lots"),
         (["run", "no-such-program"], 127, "no-such-program"),
+        (["run", "A=1", "true"], 127, "put 'env' before it"),
         (["run", "/etc/passwd"], 126, "Permission denied"),
         (["simulate", "16GiB"], 125, "no command"),
         (["simulate", "16GiB,busy3=1GiB", "true"], 125, "busy3"),
@@ -131,3 +134,20 @@ def test_the_demo(machine):
     done = machine.execute(ROOT / "tools/demo/run", BUILD)
     assert done.returncode == 0
     assert "Check(cuMemAlloc(&scratch, 4 * frame_bytes));" in done.stderr
+
+
+def test_a_signal_to_the_whole_group_arrives_once(machine):
+    command = [GPUWATCH, "run", sys.executable, PROGRAMS / "count_signals.py"]
+    options = machine.options({}) | {"stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, **options) as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGTERM)
+        assert process.wait(30) == 41
+
+
+def test_the_latest_run_may_be_in_a_folder_of_the_user_s(machine):
+    machine.preload(native("runtime_sizes"), "return", env={"GPUWATCH_OUT": ""})
+    machine.preload(native("runtime_sizes"), env={"GPUWATCH_OUT": "~/kept", "HOME": machine.folder})
+    assert machine.gpuwatch("report").stdout.startswith("gpuwatch: used GPU")
+    machine.gpuwatch("report", "~/kept", "-o", "page.html", env={"HOME": machine.folder})
+    assert (machine.folder / "page.html").read_text().lower().startswith("<!doctype html")

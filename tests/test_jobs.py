@@ -7,9 +7,10 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
-from harness import GPUWATCH, LIBRARY, MiB, marked, place
+from harness import GPUWATCH, LIBRARY, PROGRAMS, MiB, marked, place
 
 RANK = """
     import os, time
@@ -261,18 +262,8 @@ def test_workers_that_each_make_a_context(machine):
 
 
 def test_ctrl_c_reaches_the_command_once(machine):
-    script = machine.script("""
-        import signal, time
-        seen = []
-        signal.signal(signal.SIGINT, lambda *_: seen.append(1))
-        print("ready", flush=True)
-        while not seen:
-            time.sleep(0.01)
-        time.sleep(0.3)
-        exit(40 + len(seen))
-    """)
     ours, theirs = pty.openpty()
-    command = ["setsid", "-wc", GPUWATCH, "run", sys.executable, script]
+    command = ["setsid", "-wc", GPUWATCH, "run", sys.executable, PROGRAMS / "count_signals.py"]
     with subprocess.Popen(
         command, stdin=theirs, stdout=subprocess.PIPE, **machine.options({})
     ) as run:
@@ -280,3 +271,11 @@ def test_ctrl_c_reaches_the_command_once(machine):
         os.write(ours, b"\x03")
         assert run.wait(30) == 41
     os.close(ours), os.close(theirs)
+
+
+def test_a_rank_that_is_run_again_is_not_joined_to_the_old_job(machine):
+    script = machine.script(f"{RANK}\n    use()\n")
+    for rank, pause, expected in [(0, 0, [0]), (1, 0, [0, 1]), (0, 3, [0])]:
+        time.sleep(pause)
+        machine.preload(script, env={"RANK": rank, "GPUWATCH_OUT": "shared"})
+        assert ranks(machine.report("shared")) == expected

@@ -29,4 +29,5 @@
                         "add $56, %rsp\n.cfi_adjust_cfa_offset -56\njmp *%rax\n")
 
 #define GPUWATCH_UNWIND_FLUSH_CACHE "_Ux86_64_flush_cache"
+#define GPUWATCH_UNWIND_GET_ACCESSORS "_Ux86_64_get_accessors"
 #define GPUWATCH_UNWIND_ADDRESS_SPACE "_ULx86_64_local_addr_space"

@@ -17,7 +17,8 @@ namespace gpuwatch {
 bool HasStderr() {
   static constinit std::atomic<int> open_at_start = -1;
   if (open_at_start < 0) open_at_start = fcntl(STDERR_FILENO, F_GETFD) != -1;
-  return open_at_start;
+  // A deliberate redirection goes through dup2, which clears this flag. Most other opens set it.
+  return open_at_start && fcntl(STDERR_FILENO, F_GETFD) == 0;
 }
 
 void Say(const char* format, ...) {

@@ -16,13 +16,15 @@
 
 namespace gpuwatch::capture {
 
-bool PrivateFolder(Path& folder) {
-  const char* temporary = getenv("TMPDIR");
+Path DefaultFolderIn(const char* temporary) {
   if (!temporary || temporary[0] != '/' || !IsLocal(temporary)) temporary = "/tmp";
-  folder.Add("%s/gpuwatch-%u", temporary, geteuid());
-  if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) return false;
+  return Path().Add("%s/gpuwatch-%u", temporary, geteuid());
+}
+
+bool MakePrivateFolder(const char* folder) {
+  if (mkdir(folder, 0700) != 0 && errno != EEXIST) return false;
   struct stat status;
-  if (lstat(folder.c_str(), &status) != 0) return false;
+  if (lstat(folder, &status) != 0) return false;
   errno = EPERM;
   return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & 077) == 0;
 }

@@ -17,13 +17,15 @@ inline constexpr char kNoGpuVariable[] = "GPUWATCH_NO_GPU";
 inline constexpr char kExpectVariable[] = "GPUWATCH_EXPECT_GPU";
 inline constexpr char kStopVariable[] = "GPUWATCH_STOP";
 inline constexpr char kNativeVariable[] = "GPUWATCH_NATIVE";
-inline constexpr char kRunVariable[] = "GPUWATCH_RUN";  // set by `gpuwatch run`
+inline constexpr char kRunVariable[] = "GPUWATCH_RUN";  // FOLDER/NAME, from `gpuwatch run`
 inline constexpr char kSimulatedVariable[] = "GPUWATCH_SIMULATED";
 inline constexpr char kVisibleDevices[] = "CUDA_VISIBLE_DEVICES";
 inline constexpr char kDeviceOrder[] = "CUDA_DEVICE_ORDER";
 
 // Markers are empty files named RUN.HOST-PID-START, with one of these endings.
 inline constexpr char kWatchedSuffix[] = ".watched";
+// `gpuwatch run` leaves RUN and this, to know afterwards that nobody emptied the folder.
+inline constexpr char kSentinelSuffix[] = ".started";
 inline constexpr char kFailedSuffix[] = ".failed";
 inline constexpr char kCpuOnlySuffix[] = ".cpu-only-pytorch";
 // Beside a capture, for a moment: a bit for each ordinal that GPUWATCH_EXPECT_GPU allows, in hex.
@@ -31,9 +33,11 @@ inline constexpr char kExpectedSuffix[] = ".expected";
 
 inline constexpr int kViolationStatus = 3;
 
-// The user's own folder for runs, made if need be. False, with errno set, if it can't be had or
-// someone else could read or replace it.
-bool PrivateFolder(Path& folder);
+// The user's own folder for runs, within `temporary` ($TMPDIR, which may be null) or else /tmp.
+Path DefaultFolderIn(const char* temporary);
+// Makes it if need be. False, with errno set, if it can't be had or someone else could read or
+// replace it.
+bool MakePrivateFolder(const char* folder);
 
 // Makes the folder and its parents. False, with errno set, if it can't.
 bool MakeFolders(const char* path);

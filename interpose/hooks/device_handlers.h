@@ -30,6 +30,7 @@ CUresult TryContext(const Call& call, CUdevice device, Attempt attempt, OnSucces
   const Ordinal ordinal{device};
   Recorder* recorder = IsGpu(ordinal) ? Recorder::Start(call) : nullptr;
   if (recorder) Admit(call, *recorder, ordinal);
+  if (!recorder && IsGpu(ordinal)) AdmitUnrecorded();
   const CUresult result = attempt();
   if (IsUnstarted(result)) RecordUseAfterFork(call);
   if (recorder && result == CUDA_SUCCESS) on_success(*recorder, ordinal);

@@ -2,6 +2,7 @@
 // its caller's RUNPATH.
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "interpose/base/processor.h"
@@ -16,8 +17,9 @@ namespace gpuwatch {
 namespace {
 
 bool IsRuntimeHook(const char* symbol) {
-#define MATCHES(name, handler) strcmp(symbol, #name) == 0 ||
-  return strncmp(symbol, "cuda", 4) == 0 && (GPUWATCH_RUNTIME_HOOKS(MATCHES) false);
+#define NAME(name, handler) #name,
+  static constexpr std::string_view kNames[] = {GPUWATCH_RUNTIME_HOOKS(NAME)};
+  return strncmp(symbol, "cuda", 4) == 0 && std::ranges::count(kNames, symbol) > 0;
 }
 
 bool IsOurs(const void* address) {

@@ -10,6 +10,7 @@ inline CUresult CreatePhysical(Real<PFN_cuMemCreate_v10020> real,
                                CUmemGenericAllocationHandle* handle, size_t size,
                                const CUmemAllocationProp* properties, unsigned long long flags) {
   Recorder* recorder = properties ? Recorder::Start(real.call) : nullptr;
+  if (!recorder && properties) AdmitUnrecorded();
   if (!recorder) return real(handle, size, properties, flags);
   const bool on_gpu = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   const Layer layer = on_gpu ? Layer::kDevice : Layer::kPinned;

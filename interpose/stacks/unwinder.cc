@@ -9,11 +9,22 @@
 #include "interpose/capture/layout.h"
 #include "interpose/loader/fork_gate.h"
 #include "interpose/loader/next.h"
+#include "interpose/stacks/checked_memory.h"
 
 namespace gpuwatch {
 namespace {
 
+// The start of libunwind's unw_accessors_t.
+struct Accessors {
+  void* find_proc_info;
+  void* put_unwind_info;
+  void* get_dyn_info_list_addr;
+  std::atomic<decltype(&AccessMemory)> access_mem;
+};
+
 constinit std::atomic<bool> tried = false;
+constinit std::atomic<bool> prepared = false;
+constinit std::atomic<Accessors* (*)(void*)> get_accessors = nullptr;
 constinit std::atomic<int (*)(void**, int)> backtrace = nullptr;
 constinit std::atomic<void (*)(void*, uintptr_t, uintptr_t)> flush_cache = nullptr;
 constinit std::atomic<void**> address_space = nullptr;
@@ -29,7 +40,8 @@ bool LoadUnwinder() {
       };
       find(flush_cache, GPUWATCH_UNWIND_FLUSH_CACHE);
       find(address_space, GPUWATCH_UNWIND_ADDRESS_SPACE);
-      if (flush_cache && address_space) find(backtrace, "unw_backtrace");
+      find(get_accessors, GPUWATCH_UNWIND_GET_ACCESSORS);
+      if (flush_cache && address_space && get_accessors) find(backtrace, "unw_backtrace");
     }
     dlerror();
     tried = true;
@@ -43,6 +55,11 @@ NativeStack::NativeStack(const void* caller, bool unwind) {
   void** addresses = usual_;
   if (trace) {
     const NoFork no_fork;
+    // Not at loading: this starts libunwind, which opens its pipe all the same.
+    if (!prepared) {
+      get_accessors.load()(*address_space)->access_mem = AccessMemory;
+      prepared = true;
+    }
     if (const uint64_t epoch = UnloadEpoch(); flushed_epoch != epoch) {
       flushed_epoch = epoch;
       flush_cache.load()(*address_space, 0, 0);

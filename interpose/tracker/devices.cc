@@ -192,6 +192,12 @@ void Admit(const Call& call, Recorder& recorder, Ordinal ordinal) {
   while (header.flags & capture::kStop) pause();
 }
 
+void AdmitUnrecorded() {
+  if (!GetSettings().no_gpu || !GetSettings().stop) return;
+  Say("stopped the process before it used a GPU");
+  _exit(capture::kViolationStatus);
+}
+
 void RecordUse(const Call& call, Recorder& recorder, Ordinal ordinal) {
   if (!recorder.story.IsNewUse(ordinal)) return;
   Admit(call, recorder, ordinal);

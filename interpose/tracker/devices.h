@@ -20,6 +20,8 @@ void RecordSelection(const Call& call, Ordinal ordinal, int result);
 
 // Call before anything that would use a GPU. Under --stop a violation doesn't return.
 void Admit(const Call& call, Recorder& recorder, Ordinal ordinal);
+// The same where recording has failed, and there is no recorder.
+void AdmitUnrecorded();
 void RecordUse(const Call& call, Recorder& recorder, Ordinal ordinal);
 
 void RecordContext(const Call& call, Recorder& recorder, Ordinal ordinal, CUresult result);

@@ -217,6 +217,8 @@ void Ledger::Freeze(capture::StateKind state) {
     if (ledger) frozen = NewImmortal<LedgerTables>(store_, *ledger);
     if (!frozen) return store_.Fault("can't freeze the state", ENOMEM);
   }
+  // A program may poll for room, failing thousands of times with nothing changed.
+  if (frozen->totals.ticks == live_.totals.ticks) return;
   frozen->totals = live_.totals;
   (void)(frozen->histories.CopyFrom(live_.histories) && frozen->sites.CopyFrom(live_.sites) &&
          frozen->blocks.CopyFrom(live_.blocks) && frozen->recent.CopyFrom(live_.recent));

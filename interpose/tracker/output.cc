@@ -31,18 +31,29 @@ void Mark(const char* suffix) {
 }  // namespace
 
 Output CaptureFolder() {
-  Output output;
-  if (const Path& out = GetSettings().out; !out.empty()) {
+  const Settings& settings = GetSettings();
+  const auto error_in = [](const Path& folder) {
     errno = ENAMETOOLONG;
-    const bool usable =
-        !out.cut() && capture::MakeFolders(out.c_str()) && access(out.c_str(), W_OK | X_OK) == 0;
-    if (!usable || capture::IsLocal(out.c_str())) return {out, false, usable ? 0 : errno};
-    output.copy_out = true;
+    const bool usable = !folder.cut() && capture::MakeFolders(folder.c_str()) &&
+                        access(folder.c_str(), W_OK | X_OK) == 0;
+    return usable ? 0 : errno;
+  };
+  // Under `gpuwatch run` its folder holds, whatever a script has done to the other variables. It
+  // is either --out, or one of the run's name in the default folder.
+  const std::string_view run = settings.run_folder.view();
+  if (!run.empty() && BaseName(run) != settings.run.view())
+    return {settings.run_folder, false, error_in(settings.run_folder)};
+  if (!settings.out.empty()) {
+    const int error = error_in(settings.out);
+    if (error != 0 || (run.empty() && capture::IsLocal(settings.out.c_str())))
+      return {settings.out, false, error};
   }
-  if (!capture::PrivateFolder(output.folder) ||
-      !capture::MakeFolders(output.folder.Add("/%s", RunName().c_str()).c_str())) {
-    output.error = errno;
-  }
+  Output output = {run.empty() ? capture::DefaultFolderIn(settings.temporary.c_str())
+                               : Path().Add("%.*s", static_cast<int>(run.rfind('/')), run.data()),
+                   !settings.out.empty()};
+  output.error = capture::MakePrivateFolder(output.folder.c_str())
+                     ? error_in(output.folder.Add("/%s", RunName().c_str()))
+                     : errno;
   return output;
 }
 

@@ -37,7 +37,11 @@ void Read() {
     settings.out.Add("%s/", folder);
   }
   settings.out.Add("%s", out.data());
-  settings.run.Add("%s", BaseName(Variable(capture::kRunVariable)).data());
+  settings.temporary.Add("%s", Variable("TMPDIR"));
+  const std::string_view run = Variable(capture::kRunVariable);
+  settings.run.Add("%s", BaseName(run).data());
+  if (run.starts_with('/'))
+    settings.run_folder.Add("%.*s", static_cast<int>(run.rfind('/')), run.data());
   settings.simulation.Add("%s", Variable(capture::kSimulatedVariable));
   settings.expected_gpus.Add("%s", Variable(capture::kExpectVariable));
   settings.no_gpu = Switch(capture::kNoGpuVariable);

@@ -9,7 +9,9 @@ namespace gpuwatch {
 // The environment as it was when the process started, before the program could change it.
 struct Settings {
   Path out;  // absolute
+  Path temporary;
   Text<128> run;
+  Path run_folder;  // where `gpuwatch run` will look
   Path simulation;
   Text<4096> expected_gpus;
   std::optional<Text<4096>> visible_devices;

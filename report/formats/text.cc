@@ -1,6 +1,9 @@
 #include "report/formats/text.h"
 
+#include <ctime>
+
 #include "absl/strings/str_cat.h"
+#include "interpose/base/clock.h"
 #include "report/analysis/forecast.h"
 #include "report/formats/text_parts.h"
 #include "report/model/caveats.h"
@@ -16,6 +19,14 @@ std::string Prefix(const Run& run, const Process& process) {
 }
 
 std::string Simulated(const Process& process) { return process.simulation ? " (simulated)" : ""; }
+
+std::string Date(Millis time) {
+  const time_t seconds = time / 1000;
+  tm parts = {};
+  char text[64] = "";
+  if (localtime_r(&seconds, &parts)) strftime(text, sizeof(text), "on %F at %R", &parts);
+  return text;
+}
 
 std::string ReportCommand(const Run& run) {
   return run.is_latest ? "gpuwatch report" : "gpuwatch report " + ShellWord(run.path.string());
@@ -55,6 +66,15 @@ void WriteReport(const Run& run, Page& page) {
     page.Line(
         absl::StrCat("  at ", Place(*lead.oom->stack),
                      shortfall > 0 ? ", which was at least " + Size(shortfall) + " short" : ""));
+    const Card* card = lead.at_oom->CardOf(lead.oom->ordinal);
+    if (card && lead.oom->request == Request::kTensor && lead.oom->driver_refused &&
+        lead.oom->requested <= card->breakdown.free &&
+        card->breakdown.free < lead.oom->requested + 20 * kMiB) {
+      page.Line(
+          "  That much was free, but PyTorch takes memory in pieces of up to 20 MiB more than it "
+          "needs.",
+          Page::kFaint);
+    }
     if (!CauseOf(run)) WriteNoCause(lead, page.Gap());
   } else {
     WriteExitLine(run, lead, page);
@@ -78,6 +98,9 @@ void WriteReport(const Run& run, Page& page) {
   WriteStory(lead, page);
   page.Gap();
   for (const std::string& caveat : CaveatsOf(lead)) page.Wrap(caveat, 0);
+  // So that an old run isn't taken for the one that was just made.
+  if (lead.fate != Fate::kRunning && Now() - lead.started > 60'000)
+    page.Line("The run began " + Date(lead.started) + ".");
   for (const std::string& why : run.damaged) page.Line("Skipped " + why);
   page.Line("More: " + ReportCommand(run) + " --format html", Page::kFaint);
 }

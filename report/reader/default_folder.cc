@@ -1,5 +1,7 @@
 #include "report/reader/default_folder.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -46,6 +48,11 @@ std::vector<RunFolder> NewestFirst() {
       continue;
     }
     RunFolder& run = runs.emplace_back(RunFolder{path, 0, LauncherIsAlive(path.filename())});
+    // A link is to a folder of the user's, which may be large or far away.
+    if (struct stat link; lstat(path.c_str(), &link) == 0 && S_ISLNK(link.st_mode)) {
+      run.started = link.st_mtim.tv_sec * 1000 + link.st_mtim.tv_nsec / 1'000'000;
+      continue;
+    }
     for (const fs::path& child : Children(path)) {
       if (child.extension() != capture::kSuffix) continue;
       try {
@@ -63,8 +70,8 @@ std::vector<RunFolder> NewestFirst() {
 }  // namespace
 
 fs::path DefaultFolder() {
-  Path folder;
-  if (capture::PrivateFolder(folder)) return folder.c_str();
+  const Path folder = capture::DefaultFolderIn(getenv("TMPDIR"));
+  if (capture::MakePrivateFolder(folder.c_str())) return folder.c_str();
   throw std::runtime_error(absl::StrCat(
       "can't use ", folder.c_str(), ": ",
       errno == EPERM ? "it isn't a private folder of yours; set TMPDIR" : strerror(errno)));
@@ -79,7 +86,19 @@ fs::path SideFolder(const std::string& name) {
 std::optional<fs::path> LatestRun() {
   const auto runs = NewestFirst();
   if (runs.empty() || runs.front().started == 0) return std::nullopt;
-  return runs.front().path;
+  return fs::canonical(runs.front().path);
+}
+
+void RememberRun(const std::string& name, const fs::path& folder) {
+  const Path own = capture::DefaultFolderIn(getenv("TMPDIR"));
+  std::error_code known_already;
+  if (capture::MakePrivateFolder(own.c_str()))
+    fs::create_directory_symlink(folder, fs::path(own.c_str()) / name, known_already);
+}
+
+fs::path ExpandHome(const std::string& typed) {
+  const char* home = getenv("HOME");
+  return home && typed.starts_with("~/") ? home + typed.substr(1) : typed;
 }
 
 void PruneRuns() {

@@ -16,6 +16,12 @@ std::filesystem::path DefaultFolder();
 // The folder of the run whose newest capture started last.
 std::optional<std::filesystem::path> LatestRun();
 
+// Makes a run whose captures are in another folder count as a recent one.
+void RememberRun(const std::string& name, const std::filesystem::path& folder);
+
+// For a "~/" that quotes or an "=" kept from the shell.
+std::filesystem::path ExpandHome(const std::string& typed);
+
 // Deletes all but the latest runs. One that may still be going is kept.
 void PruneRuns();
 

@@ -73,9 +73,15 @@ std::set<std::string> LatestRuns(std::vector<Entry> entries) {
     const bool overlaps = any([&](const Entry* one) { return one->ended >= newest.started; });
     const bool has_ranks = any([](const Entry* one) { return one->rank >= 0; });
     if (any([&](const Entry* one) { return ranks.contains(one->rank); })) continue;
+    // With no id to go by, a rank that started nearer to an earlier job's is that job's.
+    const bool named = !entry.job.empty() && entry.job != "none ";
+    const bool earlier_jobs = !named && std::ranges::any_of(entries, [&](const Entry& other) {
+      return ranks.contains(other.rank) && !runs.contains(other.run) &&
+             std::abs(other.started - entry.started) < newest.started - entry.started;
+    });
+    const bool recent = !earlier_jobs && newest.started - entry.started < kSlowestStart;
     const bool belongs = has_ranks && !ranks.empty()
-                             ? entry.job == newest.job &&
-                                   (overlaps || newest.started - entry.started < kSlowestStart)
+                             ? entry.job == newest.job && (overlaps || recent)
                              : overlaps && !hosts.contains(entry.host);
     if (!runs.empty() && !belongs) continue;
     runs.insert(entry.run);

@@ -27,7 +27,8 @@ def same(machine, *command, preload=(LIBRARY,), spec="16GiB", status=0):
 
 @pytest.mark.parametrize("library", [LIBRARY, DEBUG_LIBRARY], ids=["optimised", "debug"])
 @pytest.mark.parametrize(
-    "hazard", ["errors", "null", "plugin", "fork", "unload", "close", "children", "small-stack"]
+    "hazard",
+    ["errors", "null", "plugin", "fork", "unload", "close", "reuse", "children", "small-stack"],
 )
 def test_hazards(machine, hazard, library):
     command = [native("hazards"), hazard, native("hazard_plugin.so")]

@@ -147,6 +147,20 @@ void CloseEverything() {
   printf("%ld %d\n", lseek(own, 0, SEEK_END), dup(own));
 }
 
+// Every low descriptor becomes the program's own file, which nothing may read from or write to.
+void ReuseDescriptors() {
+  Start();
+  Cycle();
+  const int own = open("own.txt", O_RDWR | O_CREAT | O_TRUNC, 0600);
+  printf("%zd\n", pwrite(own, "abcdef", 6, 0));
+  for (int fd = 3; fd < 64; ++fd) dup2(own, fd);
+  close(STDERR_FILENO);
+  printf("%d\n", fcntl(own, F_DUPFD_CLOEXEC, 0));
+  std::thread([] { printf("%d\n", cuCtxSetCurrent(context) + Cycle() + Cycle(kTooMuch)); }).join();
+  printf("%ld", lseek(own, 0, SEEK_CUR));
+  printf(" %ld\n", lseek(own, 0, SEEK_END));
+}
+
 void Children() {
   static std::atomic<int> signals = 0;
   signal(SIGCHLD, [](int) { ++signals; });
@@ -194,9 +208,11 @@ void Churn() {
 int main(int /*argc*/, char** argv) {
   plugin = argv[2];
   const std::map<std::string, void (*)()> hazards = {
-      {"errors", Errors},     {"null", NullArguments},     {"plugin", Plugin},
-      {"fork", Fork},         {"unload", Unload},          {"close", CloseEverything},
-      {"children", Children}, {"small-stack", SmallStack}, {"exit", ExitUnderLoad},
+      {"errors", Errors},      {"null", NullArguments},
+      {"plugin", Plugin},      {"fork", Fork},
+      {"unload", Unload},      {"close", CloseEverything},
+      {"children", Children},  {"small-stack", SmallStack},
+      {"exit", ExitUnderLoad}, {"reuse", ReuseDescriptors},
       {"churn", Churn}};
   hazards.find(argv[1])->second();
 }

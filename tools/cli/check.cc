@@ -50,6 +50,8 @@ std::string Doubt(const Check& check, const Run& run) {
         List({check.unwatched.begin(), check.unwatched.end()}),
         " ran without the library: statically linked, setuid, or started without LD_PRELOAD");
   }
+  if (check.still_running > 0)
+    return Processes(check.still_running) + " went on after the command ended";
   if (run.cpu_only_pytorch)
     return "this PyTorch is a CPU-only build, which can't use a GPU whatever the program asks";
   if (const auto value = HidingValue(check, run)) {
@@ -92,14 +94,12 @@ int Judge(const Check& check, const Run& run, Page& page) {
   }
   const bool any_used =
       std::ranges::any_of(run.processes, [](auto& p) { return !p.latest->cards.empty(); });
-  page.Line(absl::StrCat(
-      "gpuwatch: ", option,
-      check.ended.status == 0 ? " passed: " : " held until the command failed: ",
-      any_used ? "no other GPU was used; " : "no GPU was used; ", Processes(run.watched),
-      " watched, ", run.processes.empty() ? "none" : std::to_string(run.processes.size()),
-      " asked for CUDA",
-      check.still_running > 0 ? absl::StrCat(", ", check.still_running, " still running") : "",
-      where));
+  page.Line(absl::StrCat("gpuwatch: ", option,
+                         check.ended.status == 0 ? " passed: " : " held until the command failed: ",
+                         any_used ? "no other GPU was used; " : "no GPU was used; ",
+                         Processes(run.watched), " watched, ",
+                         run.processes.empty() ? "none" : std::to_string(run.processes.size()),
+                         " asked for CUDA", where));
   return check.ended.status;
 }
 

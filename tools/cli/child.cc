@@ -10,8 +10,20 @@
 #include <system_error>
 
 #include "report/formats/page.h"
+#include "tools/cli/witness.h"
 
 namespace gpuwatch {
+
+namespace {
+
+const char* Hint(const std::string& word) {
+  if (word.find('=') != std::string::npos) return "; to set a variable, put 'env' before it";
+  if (word.find(' ') != std::string::npos) return "; don't put quotes round the whole command";
+  if (word.ends_with(".py")) return "; put 'python' before it";
+  return access(word.c_str(), F_OK) == 0 ? "; for a file in this folder, put ./ before it" : "";
+}
+
+}  // namespace
 
 int Exec(const Command& command) {
   std::vector<char*> arguments;
@@ -19,7 +31,8 @@ int Exec(const Command& command) {
   arguments.push_back(nullptr);
   execvp(arguments[0], arguments.data());
   const int error = errno;
-  std::cerr << "gpuwatch: can't run '" << Printable(command[0]) << "': " << strerror(error) << "\n";
+  std::cerr << "gpuwatch: can't run '" << Printable(command[0]) << "': " << strerror(error)
+            << (error == ENOENT ? Hint(command[0]) : "") << "\n";
   return error == ENOENT ? kNotFound : kCannotInvoke;
 }
 
@@ -34,6 +47,7 @@ Ended RunToEnd(const Command& command, const std::function<void()>& in_child,
   sigprocmask(SIG_BLOCK, &awaited, &previous);
   // Where our parent ignores it, the kernel would throw the child's status away.
   const auto on_child = signal(SIGCHLD, SIG_DFL);
+  const Witness witness;
   int exec_failed[2];
   const pid_t pid = pipe2(exec_failed, O_CLOEXEC) == 0 ? fork() : -1;
   if (pid < 0) throw std::system_error(errno, std::generic_category(), "can't start a process");
@@ -55,10 +69,8 @@ Ended RunToEnd(const Command& command, const std::function<void()>& in_child,
     constexpr timespec kInterval = {0, 40'000'000};
     siginfo_t info;
     const int number = sigtimedwait(&awaited, &info, &kInterval);
-    // The terminal has sent its keys' signals to the child too.
-    const bool by_terminal = (number == SIGINT || number == SIGQUIT) && info.si_code == SI_KERNEL;
-    from_keyboard = from_keyboard || (by_terminal && number == SIGINT);
-    if (number > 0 && number != SIGCHLD && !by_terminal) kill(pid, number);
+    from_keyboard = from_keyboard || (number == SIGINT && info.si_code == SI_KERNEL);
+    if (number > 0 && number != SIGCHLD && !witness.AlsoGot(number)) kill(pid, number);
     if (number < 0) poll(pid);
   }
   ended.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

@@ -25,7 +25,7 @@ int SimulateCommand(const std::string& spec, const Command& command);
 
 struct ReportOptions {
   std::string path;
-  std::string format = "text";
+  std::string format;
   std::optional<Moment> at;
   std::string output;
 };

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "interpose/capture/places.h"
+#include "tools/cli/witness.h"
 
 namespace gpuwatch {
 namespace {
@@ -60,16 +61,23 @@ void Descendants::Poll(int command_pid) {
     const std::string folder = "/proc/" + std::to_string(pid);
     std::string name;
     std::getline(std::ifstream(folder + "/comm"), name);
-    // Our own reporter, and the static ldconfig that Python runs to find libraries.
-    if (name == "gpuwatch" || name.starts_with("ldconfig") || !LacksLibrary(folder)) continue;
+    // Our own two, and the static ldconfig that Python runs to find libraries.
+    if (name == "gpuwatch" || name == kWitnessName || name.starts_with("ldconfig") ||
+        !LacksLibrary(folder))
+      continue;
     if ((strikes[pid] = strikes_[pid] + 1) >= kStrikes) unwatched_.insert(name);
   }
   strikes_ = std::move(strikes);
 }
 
-int Descendants::CountRunning() {
-  return static_cast<int>(
-      std::ranges::count_if(List(), [](const Descendant& d) { return d.status.state != 'Z'; }));
+int Descendants::Outlast() {
+  for (int polls = 75;; --polls) {
+    const auto running = std::ranges::count_if(
+        List(), [](const Descendant& one) { return one.status.state != 'Z'; });
+    if (running == 0 || polls == 0) return static_cast<int>(running);
+    usleep(40'000);
+    Poll(/*command_pid=*/0);
+  }
 }
 
 }  // namespace gpuwatch

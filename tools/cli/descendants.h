@@ -16,8 +16,8 @@ class Descendants {
   void Poll(int command_pid);
   // Their names. One that lives less than a few polls may be missed.
   [[nodiscard]] const std::set<std::string>& unwatched() const { return unwatched_; }
-  // How many exist now.
-  [[nodiscard]] static int CountRunning();
+  // Gives those that outlive the command a moment to end, and returns how many are left.
+  [[nodiscard]] int Outlast();
 
  private:
   std::map<int, int> strikes_;

@@ -22,6 +22,9 @@ Command TakeCommand(const CLI::App& subcommand, int own_positionals,
                     std::vector<std::string>& words) {
   size_t end = 1;
   for (; end < words.size() && words[end] != "--"; ++end) {
+    if (words[end].starts_with("--")) {
+      std::replace(words[end].begin(), std::ranges::find(words[end], '='), '_', '-');
+    }
     if (!words[end].starts_with('-')) {
       if (own_positionals-- == 0) break;
     } else if (const auto* option = subcommand.get_option_no_throw(words[end]);
@@ -79,7 +82,7 @@ CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
   CLI::App* report = app.add_subcommand("report", "Explain a run, finished or still going");
   report->add_option("PATH", options.path,
                      "A run's folder or one capture; by default, the latest run");
-  report->add_option("--format", options.format, "By default, text")
+  report->add_option("--format", options.format, "By default text, or what -o's ending says")
       ->transform(CLI::IsMember(FormatNames(), CLI::ignore_case));
   AddMoment(report, options.at);
   report->add_option("-o,--output", options.output, "Write to this file")->type_name("FILE");
@@ -132,8 +135,10 @@ int Main(std::vector<std::string> words) {
   }
   if (!name.starts_with('-') &&
       app.get_subcommands([&](CLI::App* known) { return known->check_name(name); }).empty()) {
-    return fail("'" + name + "' is not a gpuwatch command; to watch a program, put 'run' before it",
-                kUsageError);
+    return fail(
+        "'" + name +
+            "' is not a gpuwatch command (see --help); to watch a program, put 'run' before it",
+        kUsageError);
   }
   const Command command =
       takes_command ? TakeCommand(name == "run" ? *run : *simulate, name == "run" ? 0 : 1, words)
@@ -141,7 +146,11 @@ int Main(std::vector<std::string> words) {
   try {
     std::ranges::reverse(words);
     app.require_subcommand(0, 1)->parse(words);
-    if (takes_command && command.empty()) return fail(name + ": no command was given", kUsageError);
+    if (takes_command && command.empty())
+      return fail(
+          name + ": no command was given" +
+              (*simulate || run_options.simulate ? "; it goes after a SPEC such as 16GiB" : ""),
+          kUsageError);
     if (*run) return RunCommand(run_options, command);
     if (*simulate) return SimulateCommand(spec, command);
     if (*diff) return DiffCommand(before, report_options.path, report_options.at);

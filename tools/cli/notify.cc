@@ -88,6 +88,7 @@ int NotifyCommand(const std::string& event, const std::string& capture) {
     Diagnose(run);
     run.path = copy_to.empty() ? run.path.parent_path() : fs::path(copy_to);
     Announce(event, run);
+    RememberRun(run.processes.front().run, run.path);
     if (!copy_to.empty()) CopyOut(capture, copy_to);
     if (event == "exit") PruneRuns();
   } catch (const std::exception& error) {

@@ -46,9 +46,22 @@ constexpr Format kFormats[] = {
     {"perfetto", WritePerfetto, false},
 };
 
+// With no --format, the one that the file's name asks for.
+const Format& ChooseFormat(const ReportOptions& options) {
+  for (const Format& format : kFormats) {
+    const auto ending =
+        std::filesystem::path(format.file ? format.file : std::string("x.") + format.name)
+            .extension();
+    const bool by_name =
+        options.format.empty() && std::filesystem::path(options.output).extension() == ending;
+    if (by_name || options.format == format.name) return format;
+  }
+  return kFormats[0];
+}
+
 // The file to write, or "" for standard output.
 std::string ChooseOutput(const Format& format, const std::string& given) {
-  if (!given.empty() && given != "-") return given;
+  if (!given.empty() && given != "-") return ExpandHome(given);
   if (!format.file || !isatty(STDOUT_FILENO)) return "";
   if (format.binary) {
     throw std::runtime_error(std::string("--format ") + format.name +
@@ -65,8 +78,8 @@ std::string ChooseOutput(const Format& format, const std::string& given) {
 }
 
 std::filesystem::path ChoosePath(const std::string& given) {
-  if (!given.empty()) return given;
-  if (const char* out = getenv(capture::kOutVariable); out && out[0]) return out;
+  if (!given.empty()) return ExpandHome(given);
+  if (const char* out = getenv(capture::kOutVariable); out && out[0]) return ExpandHome(out);
   if (const auto latest = LatestRun()) return *latest;
   throw std::runtime_error("no run has been recorded yet; start one with: gpuwatch run COMMAND");
 }
@@ -107,7 +120,7 @@ int DiffCommand(const std::string& before, const std::string& after, std::option
 }
 
 int ReportCommand(const ReportOptions& options) {
-  const Format& format = *std::ranges::find(kFormats, options.format, &Format::name);
+  const Format& format = ChooseFormat(options);
   const std::string output = ChooseOutput(format, options.output);
   const Run run =
       Read(options.path, {.moment = options.at, .library_symbols = format.whole_stacks});

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -50,10 +51,9 @@ void AddVariables(RunOptions& options) {
   }
 }
 
-fs::path OutputFolder(std::string typed) {
+fs::path OutputFolder(const std::string& typed) {
   if (typed.empty()) throw std::runtime_error("--out: the folder's name is empty");
-  if (typed.starts_with("~/")) typed.replace(0, 1, Variable("HOME").value_or("~"));
-  const fs::path folder = fs::absolute(typed);
+  const fs::path folder = fs::absolute(ExpandHome(typed));
   if (!capture::MakeFolders(folder.c_str()) || access((folder / ".").c_str(), W_OK | X_OK) != 0) {
     throw std::runtime_error(absl::StrCat("--out ", typed, ": ", strerror(errno)));
   }
@@ -116,19 +116,33 @@ int RunCommand(RunOptions options, const Command& command) {
   const bool in_out = options.out && capture::IsLocal(options.out->c_str());
   const fs::path folder = in_out ? fs::path(*options.out) : DefaultFolder() / name;
   std::optional<Descendants> descendants;
-  if (checked) descendants.emplace();
+  const fs::path sentinel = folder / (name + capture::kSentinelSuffix);
+  if (checked) {
+    descendants.emplace();
+    capture::MakeFolders(folder.c_str());
+    close(open(sentinel.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  }
   check.ended = RunToEnd(
-      command, [&] { SetVariables(options, name, library); },
+      command, [&] { SetVariables(options, folder / name, library); },
       [&](int pid) {
         if (descendants) descendants->Poll(pid);
       });
-  if (!check.ended.started) return check.ended.status;
+  if (!check.ended.started) {
+    RemoveMarkers(folder, name);
+    return check.ended.status;
+  }
+  if (checked) check.still_running = descendants->Outlast();
 
   // From here on nothing may change the command's status.
   signal(SIGPIPE, SIG_IGN);
   int status = checked && check.ended.status == 0 ? kProvedNothing : check.ended.status;
   try {
     Run run = fs::exists(folder) ? ReadNamedRun(folder, name, {.examine = Examine}) : Run{};
+    if (options.out && !in_out) {
+      // Other hosts have copied theirs there too.
+      for (const Process& process : run.processes) CopyOut(process.capture, *options.out);
+      run.processes = ReadNamedRun(*options.out, name, {.examine = Examine}).processes;
+    }
     Diagnose(run);
     if (options.out) run.path = *options.out;
     Page page(WantsColour(STDERR_FILENO));
@@ -138,16 +152,13 @@ int RunCommand(RunOptions options, const Command& command) {
     }
     if (checked) {
       check.unwatched = descendants->unwatched();
-      check.still_running = Descendants::CountRunning();
+      run.recording_failed += !fs::exists(sentinel);
       if (check.simulated) check.unsupported = NvmlFor(simulation).Simulation().unsupported;
       status = Judge(check, run, page);
     } else if (page.text().empty()) {
       page.Line("gpuwatch: saw no use of a GPU");
     }
     std::cerr << page.text();
-    if (options.out && !in_out) {
-      for (const Process& process : run.processes) CopyOut(process.capture, *options.out);
-    }
     RemoveMarkers(folder, name);
     if (!in_out) PruneRuns();
   } catch (const std::exception& error) {
