@@ -93,18 +93,18 @@ void Total(const CaptureFile& file, Memory& memory) {
 }
 
 // The blocks are the truth: a kill between two writes can leave a site's own sum one step behind.
-void AddBlocks(const CaptureFile& file, const RawLedger& raw, Memory& memory) {
-  for (const capture::Block& block : raw.blocks) {
-    if (block.bytes <= 0 || block.tick > memory.tick) continue;
+void AddBlocks(const CaptureFile& file, std::vector<capture::Block> blocks, Memory& memory) {
+  std::erase_if(blocks, [&](auto& block) { return block.bytes <= 0 || block.tick > memory.tick; });
+  for (const capture::Block& block : blocks) {
     file.Require(block.site < memory.sites.size());
     Site& site = memory.sites[block.site];
     site.live.bytes = file.Amount(site.live.bytes + file.Amount(block.bytes));
     ++site.live.count;
     site.peak_bytes = std::max(site.peak_bytes, site.live.bytes);
     site.oldest = std::min(site.oldest ? site.oldest : INT64_MAX, file.Amount(block.time));
-    memory.blocks.push_back(block);
   }
-  std::ranges::sort(memory.blocks, {}, &capture::Block::tick);
+  std::ranges::sort(blocks, {}, &capture::Block::tick);
+  memory.blocks = std::move(blocks);
 }
 
 void AddRecent(const CaptureFile& file, const RawLedger& raw, Memory& memory) {
@@ -140,12 +140,12 @@ Memory AtPeak(const CaptureFile& file, const RawLedger& raw, const Memory& now, 
 }
 
 LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, Ordinal ordinal) {
-  const RawLedger raw = ReadRaw(file, offset);
+  RawLedger raw = ReadRaw(file, offset);
   const capture::LedgerTotals& totals = raw.ledger.totals;
   Memory now = {.ordinal = ordinal, .tick = totals.ticks};
   file.Require(totals.ticks < uint64_t{1} << 48);
   for (const auto& site : raw.sites) now.sites.push_back(ReadSite(file, stacks, raw, site));
-  AddBlocks(file, raw, now);
+  AddBlocks(file, std::move(raw.blocks), now);
   AddRecent(file, raw, now);
   Total(file, now);
   for (int kind = 0; kind < capture::kPeakKinds; ++kind) {

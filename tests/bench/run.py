@@ -81,7 +81,10 @@ def footprint():
 
 
 def report():
-    small, large = (workload("report_time", str(n))["seconds"] for n in (100_000, 1_000_000))
+    rounds = [
+        [workload("report_time", str(n))["seconds"] for n in (10**5, 10**6)] for _ in range(5)
+    ]
+    small, large = map(statistics.median, zip(*rounds))
     show("From OOM to report, 100,000 live tensors", f"{small:.2f} s", "1 s")
     show("The same with 1,000,000", f"{large:.2f} s, {large / small:.1f} times", "12 times")
 

@@ -55,21 +55,23 @@ def train(steps, on_step):
 
 
 def step_cost():
-    """The median of each watched step's time over the unwatched one's beside it."""
+    """The median of watched steps' time over that of the unwatched ones beside them."""
     import torch
 
-    times, started = [], [0]
+    times, started, run = [], [0], 5
 
     def on_step(step):
         torch.cuda.synchronize()
         times.append(time.perf_counter() - started[0])
         from switch import watch
 
-        watch(step % 2 == 0)
+        watch(step // run % 2 == 0)
         started[0] = time.perf_counter()
 
-    train(820, on_step)
-    pairs = list(zip(times[20::2], times[21::2]))
+    train(2020, on_step)
+    # A run's first step pays for the switch.
+    runs = [statistics.median(times[at + 1 : at + run]) for at in range(20, len(times), run)]
+    pairs = list(zip(runs[::2], runs[1::2]))
     return {
         "ratio": statistics.median(on / off for on, off in pairs),
         "step": statistics.median(off for _, off in pairs),
@@ -83,6 +85,8 @@ def hook_loop():
 
 
 def threads():
+    import torch  # noqa: F401 (for the function that the hook forwards to)
+
     assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     loop, times = hook_loop(), {1: [], 2: []}
     for _ in range(30):
