@@ -52,6 +52,7 @@ std::vector<Returns> ReturnsOf(std::span<const Allocation> allocations, size_t f
     if (InForward(allocations[i])) last_forward = i;
   }
   std::vector<Returns> result;
+  result.reserve(sites.size());
   for (auto& [site, returns] : sites) result.push_back(std::move(returns));
   std::ranges::sort(result, {}, [](const Returns& returns) { return returns.at.front(); });
   return result;

@@ -1,7 +1,6 @@
 #include "report/analysis/python_source.h"
 
 #include <climits>
-#include <ranges>
 
 #include "absl/strings/ascii.h"
 #include "interpose/base/text.h"
@@ -116,7 +115,8 @@ std::string_view LastBefore(const Frame& frame, std::initializer_list<std::strin
 bool MayBeInLoop(const Stack& stack) {
   if (!stack.user) return true;
   bool inside_user = false;
-  for (const Frame* frame : std::views::reverse(stack.frames)) {
+  for (size_t i = stack.frames.size(); i-- > 0;) {
+    const Frame* frame = stack.frames[i];
     // Past here the loops are over layers or weights. Trainer's, over batches, come before.
     if (inside_user && frame->Is("/torch/nn/modules/module.py", "_call_impl")) break;
     if (inside_user && (frame->native || frame->In("/torch/"))) continue;

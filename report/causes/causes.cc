@@ -1,6 +1,7 @@
 #include "report/causes/causes.h"
 
 #include <map>
+#include <utility>
 
 #include "report/analysis/forecast.h"
 

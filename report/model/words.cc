@@ -69,7 +69,7 @@ std::string SourceLine(const Frame& frame) {
 }
 
 std::string Excerpt(const Frame& frame) {
-  const std::string line = SourceLine(frame);
+  std::string line = SourceLine(frame);
   size_t end = 90;
   if (line.size() <= end) return line;
   while (end > 0 && (line[end] & 0xc0) == 0x80) --end;  // not within a character

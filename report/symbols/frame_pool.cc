@@ -11,7 +11,7 @@
 
 namespace gpuwatch {
 
-void FramePool::AddSources(std::map<std::string, Source> sources) {
+void FramePool::AddSources(std::map<std::string, Source>&& sources) {
   for (auto& [file, lines] : sources) {
     Source& known = sources_[file];
     if (!known.empty() || lines.empty()) continue;

@@ -32,7 +32,7 @@ class FramePool {
   const Stack* Keep(Stack stack);
 
   // Files as they were during the run, to be preferred to what is on disk now.
-  void AddSources(std::map<std::string, Source> sources);
+  void AddSources(std::map<std::string, Source>&& sources);
   [[nodiscard]] const std::map<std::string, Source>& sources() const { return sources_; }
 
   // By file name. A cell that is known already keeps its number.

@@ -22,7 +22,7 @@ fs::path Part(const std::string& name) {
 
 // The loader splits its lists at spaces and colons, and has no way to quote them.
 fs::path Loadable(const std::string& name) {
-  const fs::path part = Part(name);
+  fs::path part = Part(name);
   if (!fs::exists(part))
     throw std::runtime_error(part.string() + " is missing; install gpuwatch again");
   if (part.string().find_first_of(" :;$") == std::string::npos) return part;

@@ -53,7 +53,7 @@ void AddVariables(RunOptions& options) {
 
 fs::path OutputFolder(const std::string& typed) {
   if (typed.empty()) throw std::runtime_error("--out: the folder's name is empty");
-  const fs::path folder = fs::absolute(ExpandHome(typed));
+  fs::path folder = fs::absolute(ExpandHome(typed));
   if (!capture::MakeFolders(folder.c_str()) || access((folder / ".").c_str(), W_OK | X_OK) != 0) {
     throw std::runtime_error(absl::StrCat("--out ", typed, ": ", strerror(errno)));
   }
