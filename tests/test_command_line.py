@@ -29,6 +29,9 @@ def assert_one_line(done, status, cause):
         (["report", "--at", "start"], 2, "start"),
         (["report", "--colour"], 2, "--colour"),
         (["python", "train.py"], 2, "'python' is not a gpuwatch command"),
+        (["--no-gpu", "python", "train.py"], 2, "--no-gpu is an option of 'run'"),
+        (["report", "-o", "report.PDF"], 1, "doesn't write .pdf files"),
+        (["run", __file__], 126, "put 'python' before it"),
         (["run"], 125, "no command"),
         (["run", "--nogpu", "true"], 125, "--nogpu"),
         (["run", "--out"], 125, "--out"),
@@ -148,6 +151,7 @@ def test_a_signal_to_the_whole_group_arrives_once(machine):
 def test_the_latest_run_may_be_in_a_folder_of_the_user_s(machine):
     machine.preload(native("runtime_sizes"), "return", env={"GPUWATCH_OUT": ""})
     machine.preload(native("runtime_sizes"), env={"GPUWATCH_OUT": "~/kept", "HOME": machine.folder})
-    assert machine.gpuwatch("report").stdout.startswith("gpuwatch: used GPU")
+    latest = machine.gpuwatch("report").stdout
+    assert latest.startswith("gpuwatch: used GPU") and "latest run that used CUDA" in latest
     machine.gpuwatch("report", "~/kept", "-o", "page.html", env={"HOME": machine.folder})
     assert (machine.folder / "page.html").read_text().lower().startswith("<!doctype html")

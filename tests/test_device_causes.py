@@ -192,6 +192,14 @@ def test_visible_devices_invalid(machine, name, value, meant):
     assert (used(fixed), fixed.causes) == ([meant], [])
 
 
+def test_the_fix_for_an_invalid_list_names_the_expected_gpu(machine):
+    script, check = machine.script(ASK), {"options": ["--expect-gpu", "1"], "spec": TWO}
+    result = machine.run(script, **check, env={"CUDA_VISIBLE_DEVICES": "2"})
+    finding = only(result, "visible-devices-invalid", marked(script))
+    fixed = machine.run(script, **check, env=variables(finding))
+    assert (fixed.status, used(fixed)) == (0, [1])
+
+
 def test_pytorch_falls_back_to_the_cpu_on_a_list_written_as_python(machine):
     script = machine.script("""
         import os, torch

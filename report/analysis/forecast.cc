@@ -55,7 +55,8 @@ std::optional<Forecast> ForecastOf(const Memory& memory, const Card& card, bool 
     // A process that is still there, as a notebook is, may since have let it all go.
     const auto rise =
         running && 2 * site.live.bytes < site.peak_bytes ? std::nullopt : Rise(site, steps);
-    if (!rise) continue;
+    // A loop that only loaded data, and has ended, has no more steps to come.
+    if (!rise || (!running && IsDataMove(*site.stack) && !HasRunAModel(memory))) continue;
     // A tensor that is replaced needs room for its copy too.
     per_step += rise->per_step * (IsJoin(*site.stack) ? 2 : 1);
     if (!fastest || rise->per_step > fastest->per_step) fastest = rise;

@@ -17,19 +17,12 @@ struct Part {
 
 // Largest first.
 std::vector<Part> PartsOf(const Memory& memory) {
-  std::vector<Holding> workspaces(memory.sites.size());
-  for (const capture::Block& block : memory.blocks) {
-    if (!IsWorkspace(memory.sites[block.site], block)) continue;
-    workspaces[block.site].bytes += block.bytes;
-    ++workspaces[block.site].count;
-  }
   std::vector<Part> parts;
-  for (size_t i = 0; i < memory.sites.size(); ++i) {
-    const Site& site = memory.sites[i];
-    const Holding own = {site.live.bytes - workspaces[i].bytes,
-                         site.live.count - workspaces[i].count};
+  for (const Site& site : memory.sites) {
+    const Holding own = {site.live.bytes - site.workspaces.bytes,
+                         site.live.count - site.workspaces.count};
     if (own.bytes > 0 && !site.backs_tensors) parts.push_back({&site, site.role, own});
-    if (workspaces[i].bytes > 0) parts.push_back({&site, Role::kWorkspaces, workspaces[i]});
+    if (site.workspaces.bytes > 0) parts.push_back({&site, Role::kWorkspaces, site.workspaces});
   }
   std::ranges::stable_sort(parts, std::greater(), [](const Part& part) { return part.live.bytes; });
   return parts;

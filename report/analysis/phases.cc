@@ -43,14 +43,16 @@ bool IsUnderNoGrad(const Frame& frame) {
                           "with torch.inference_mode():", "with torch.inference_mode(),"});
 }
 
+bool FollowsEval(const Frame& frame) {
+  return frame.code == Code::kUser && LastBefore(frame, {".eval()", ".train()"}) == ".eval()";
+}
+
 bool FindEvaluating(const Stack& stack) {
   // The innermost frame that says either decides: `train` calls `evaluate`, and the reverse.
   for (const Frame* frame : stack.frames) {
     if (frame->code == Code::kSystem) continue;
     // A loop written in place has no name, but says what it is.
-    if (frame->code == Code::kUser && LastBefore(*frame, {".eval()", ".train()"}) == ".eval()" &&
-        IsUnderNoGrad(*frame))
-      return true;
+    if (FollowsEval(*frame) && IsUnderNoGrad(*frame)) return true;
     if (HasWord(*frame, {"train", "training", "fit"})) return false;
     if (frame->function == "test" || frame->function == "test_step" ||
         HasWord(*frame, {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val",
@@ -86,6 +88,13 @@ std::vector<Phase> PhasesOf(const Memory& memory) {
   return phases;
 }
 
+bool HasRunAModel(const Memory& memory) {
+  return std::ranges::any_of(memory.sites, [](const Site& site) {
+    const Phase phase = PhaseOf(*site.stack);
+    return phase == Phase::kForward || phase == Phase::kBackward;
+  });
+}
+
 Framework FrameworkOf(const Stack& stack) {
   if (stack.In("/transformers/trainer")) return Framework::kTrainer;
   if (stack.In("/lightning/pytorch/") || stack.In("/pytorch_lightning/")) {
@@ -101,6 +110,14 @@ bool IsEvaluating(const Stack& stack) {
   return *stack.evaluating;
 }
 
+bool IsInEvalMode(const Stack& stack) {
+  return PhaseOf(stack) != Phase::kBackward && stack.Find(FollowsEval) &&
+         !stack.Find([](const Frame& frame) {
+           return frame.code == Code::kUser &&
+                  (IsFollowedBy(frame, "backward") || HasWord(frame, {"train", "training", "fit"}));
+         });
+}
+
 bool IsKvCache(const Stack& stack) {
   if (stack.In("/transformers/cache_utils.py")) return true;
   const bool decodes = stack.Find([](const Frame& frame) {
@@ -111,9 +128,12 @@ bool IsKvCache(const Stack& stack) {
           (PhaseOf(stack) == Phase::kForward && LineHas(stack.user, {"past", "cache"})));
 }
 
+bool IsTrainerJoin(const Frame& frame) {
+  return frame.Is("/transformers/trainer_pt_utils.py", "nested_concat");
+}
+
 bool IsJoin(const Stack& stack) {
-  return stack.Has("/transformers/trainer_pt_utils.py", "nested_concat") ||
-         stack.In("/transformers/cache_utils.py") ||
+  return stack.Find(IsTrainerJoin) || stack.In("/transformers/cache_utils.py") ||
          LineHas(stack.user, {"cat(", "concatenate(", "stack(", "pad("});
 }
 
@@ -137,6 +157,12 @@ bool IsInput(const Stack& stack) {
     return IsAny(frame.function, {"_prepare_input", "send_to_device", "move_data_to_device"});
   });
   return by_library || LineHas(stack.user, {".to(", ".cuda(", "device="});
+}
+
+bool IsDataMove(const Stack& stack) {
+  return PhaseOf(stack) == Phase::kOther && (!stack.library || stack.library->native) &&
+         !IsJoin(stack) && LineHas(stack.user, {".to(", ".cuda("}) &&
+         !LineHas(stack.user, {"state", "weight", "param"});
 }
 
 }  // namespace gpuwatch

@@ -21,6 +21,18 @@ bool Gathers(const Site& site, const Steps& steps) {
                                  4 * site.live.count >= 3 * site.allocated.count);
 }
 
+bool IsWorkspace(const Site& site, const capture::Block& block) {
+  // PyTorch's defaults: before Hopper, which is a size that nothing else has; then from Hopper on,
+  // and for cuBLASLt.
+  if (site.layer != Layer::kTensor || site.role == Role::kWeights) return false;
+  if (block.bytes == 8 * kMiB + (128 << 10)) return site.role != Role::kOther;
+  // The site's own blocks of that age have been freed.
+  const bool outlived = site.allocated.count > site.live.count && site.live.count <= 2;
+  return (block.bytes == 32 * kMiB || block.bytes == kMiB) && outlived &&
+         block.tick < site.last_tick && block.tick <= site.first_tick + 8 &&
+         block.tick > site.first_tick;
+}
+
 }  // namespace
 
 Role RoleOf(const Site& site, const Steps& steps) {
@@ -89,16 +101,14 @@ std::string_view NameOf(Role role) {
   return kNames[static_cast<int>(role)];
 }
 
-bool IsWorkspace(const Site& site, const capture::Block& block) {
-  // PyTorch's defaults: before Hopper, which is a size that nothing else has; then from Hopper on,
-  // and for cuBLASLt.
-  if (site.layer != Layer::kTensor || site.role == Role::kWeights) return false;
-  if (block.bytes == 8 * kMiB + (128 << 10)) return site.role != Role::kOther;
-  // The site's own blocks of that age have been freed.
-  const bool outlived = site.allocated.count > site.live.count && site.live.count <= 2;
-  return (block.bytes == 32 * kMiB || block.bytes == kMiB) && outlived &&
-         block.tick < site.last_tick && block.tick <= site.first_tick + 8 &&
-         block.tick > site.first_tick;
+void AssignWorkspaces(const Memory& later, Memory& memory) {
+  for (Site& site : memory.sites) site.workspaces = {};
+  for (const capture::Block& block : later.blocks) {
+    if (block.tick > memory.tick || !IsWorkspace(later.sites[block.site], block)) continue;
+    Holding& workspaces = memory.sites[block.site].workspaces;
+    workspaces.bytes += block.bytes;
+    ++workspaces.count;
+  }
 }
 
 }  // namespace gpuwatch

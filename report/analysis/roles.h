@@ -13,7 +13,8 @@ void AssignRoles(Memory& memory);
 std::string_view NameOf(Role role);
 
 // cuBLAS's workspaces are cut from PyTorch's pool by the first matrix product on each thread, so
-// they share that product's site.
-bool IsWorkspace(const Site& site, const capture::Block& block);
+// they share that product's site. They are never freed, so the blocks of `later`, which may be the
+// same moment, show those of `memory`.
+void AssignWorkspaces(const Memory& later, Memory& memory);
 
 }  // namespace gpuwatch

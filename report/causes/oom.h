@@ -64,6 +64,11 @@ struct Oom {
   const std::vector<Growth> growth;
 };
 
+// For a data set that was moved to the GPU whole.
+inline const Fix kMoveInBatches = {
+    "keep the data on the CPU, and move one batch at a time to the GPU",
+    "inside the loop that uses it, which costs a copy in each step"};
+
 // "Step 212 was at least 3.1 times the usual size of 1.2 GiB.", or empty for a usual step.
 std::string UnusualStep(const Oom& oom);
 

@@ -124,6 +124,17 @@ std::optional<bool> Shows(const std::optional<std::string>& list, const Process&
   return false;
 }
 
+std::vector<const MachineGpu*> ExpectedGpus(const Process& process) {
+  std::vector<const MachineGpu*> expected;
+  for (const Selector& selector : AsMeant(process.expected_gpus).selectors) {
+    for (const MachineGpu& gpu : process.machine) {
+      if (selector.index == static_cast<int>(gpu.index) || selector.Starts(gpu.uuid))
+        expected.push_back(&gpu);
+    }
+  }
+  return expected;
+}
+
 std::string SelectingCommand(const Process& process, const MachineGpu& gpu) {
   if (!gpu.parent_uuid.empty()) return "CUDA_VISIBLE_DEVICES=" + gpu.uuid;
   // Without the order, the index means nvidia-smi's card only where we saw that it does.

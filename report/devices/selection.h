@@ -37,6 +37,8 @@ std::optional<int> CudaIndex(const Process& process, const Gpu& gpu);
 std::optional<bool> Shows(const std::optional<std::string>& list, const Process& process,
                           const Gpu& gpu);
 
+// The GPUs that --expect-gpu named, in its order.
+std::vector<const MachineGpu*> ExpectedGpus(const Process& process);
 // The variables that give a program this GPU alone.
 std::string SelectingCommand(const Process& process, const MachineGpu& gpu);
 // Whether a scheduler chose the process's GPUs, so that the list is not the user's to change.

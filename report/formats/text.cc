@@ -99,8 +99,11 @@ void WriteReport(const Run& run, Page& page) {
   page.Gap();
   for (const std::string& caveat : CaveatsOf(lead)) page.Wrap(caveat, 0);
   // So that an old run isn't taken for the one that was just made.
-  if (lead.fate != Fate::kRunning && Now() - lead.started > 60'000)
+  if (run.is_latest) {
+    page.Line("This is your latest run that used CUDA. It began " + Date(lead.started) + ".");
+  } else if (lead.fate != Fate::kRunning && Now() - lead.started > 60'000) {
     page.Line("The run began " + Date(lead.started) + ".");
+  }
   for (const std::string& why : run.damaged) page.Line("Skipped " + why);
   page.Line("More: " + ReportCommand(run) + " --format html", Page::kFaint);
 }

@@ -48,6 +48,7 @@ struct Site {
   std::string api;
   Ordinal ordinal = Ordinal::kNone;
   Holding live{};
+  Holding workspaces{};  // the part of `live` that cuBLAS keeps
   Holding allocated{};
   Bytes peak_bytes = 0;
   uint64_t first_tick = 0;

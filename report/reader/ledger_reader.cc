@@ -136,6 +136,7 @@ Memory AtPeak(const CaptureFile& file, const RawLedger& raw, const Memory& now, 
     memory.sites[i].oldest = 0;
   }
   Total(file, memory);
+  AssignWorkspaces(now, memory);
   return memory;
 }
 
@@ -157,6 +158,7 @@ LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, 
   now.peak_footprint = std::max(
       {file.Amount(totals.peaks[capture::kDriverPeak].bytes), now.footprint(), peak_pooled});
   AssignRoles(now);
+  AssignWorkspaces(now, now);
   // The peak is the one of the two moments at which more was in use. Idle cache isn't use.
   Memory tensors = AtPeak(file, raw, now, capture::kTensorPeak);
   Memory driver = AtPeak(file, raw, now, capture::kDriverPeak);

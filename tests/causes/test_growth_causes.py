@@ -81,6 +81,22 @@ CASES = [
         for _ in range(80):
             hoard.append(torch.ones(16 << 20, device="cuda"))  # blamed
         """, ".item()", ('device="cuda"))', 'device="cuda").sum().item())')),
+    Case("sweep", "retained-across-steps", "2GiB", """
+        results = []
+        for rate in range(1, 9):
+            model = mlp(4096, 3).gpu()  # blamed
+            optimizer = torch.optim.SGD(model.parameters(), rate / 10)
+            for _ in range(10):
+                optimizer.zero_grad()
+                model(torch.ones(32, 4096).cuda()).mean().backward()
+                optimizer.step()
+            results.append((rate, model))
+        """, "model.cpu()", ("(rate, model)", '(rate, model.to_empty(device="cpu"))')),
+    Case("images", "retained-across-steps", "2GiB", """
+        images = []
+        for _ in range(600):
+            images.append(torch.empty(3, 512, 512).to("cuda"))  # blamed
+        """, "keep the data on the CPU", ('.to("cuda"))', ')\nimages[0].to("cuda")')),
     Case("losses", "missing-no-grad", "2GiB", """
         model = convnet().gpu()
         for _ in range(3):

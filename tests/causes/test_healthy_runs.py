@@ -30,6 +30,12 @@ HEALTHY = {
                 ids, past = out.logits[:, -1:].argmax(-1), out.past_key_values
         assert past.get_seq_length() == 67
     """,
+    "loading": """
+        images = []
+        for _ in range(100):
+            images.append(torch.ones(3, 224, 224).cuda())
+        assert torch.cuda.memory_allocated() >= sum(image.nbytes for image in images)
+    """,
     "fp16": """
         model, losses = mlp(1024, 4).gpu(), []
         optimizer, scaler = torch.optim.Adam(model.parameters()), torch.amp.GradScaler()
@@ -111,6 +117,19 @@ def test_what_the_memory_is(machine):
         spare = workspaces if role in ("activations", "gradients") else 0
         assert size <= held[role] <= size + (4 + spare) * MiB, role
     assert workspaces >= 8
+
+
+def test_workspaces_are_not_gradients_at_the_peak(machine):
+    code = """
+        model = mlp(256, 2).gpu()
+        for _ in range(4):
+            model(torch.ones(8, 256, device="cuda")).sum().backward()
+        torch.empty(100 << 20, device="cuda")
+        print(sum(parameter.grad.nbytes for parameter in model.parameters()))
+    """
+    result = machine.preload(write(machine, code))
+    (shown,) = re.findall(r"(\d+) KiB in \d+ tensors: gradients", result.text())
+    assert int(shown) == pytest.approx(int(result.stdout) / 1024, abs=2)
 
 
 LEAKING = """

@@ -38,7 +38,28 @@ CASES = [
                 loss = model(part.cuda()).mean()  # blamed
                 loss.backward()
             optimizer.step()
-        """, "split the batch", ("chunk(1)", "chunk(4)"), evidence="of this batch could fit"),
+        """, "divide the batch size", ("chunk(1)", "chunk(4)"), evidence="of this batch could fit"),
+    Case("test-set-at-once", "step-too-big", "2GiB", """
+        model, data = convnet().gpu(), torch.ones(512, 3, 64, 64)
+        for _ in range(4):
+            model(torch.ones(8, 3, 64, 64).cuda()).sum().backward()
+        model.eval()
+        scores = model(data.cuda())  # blamed
+        """, "divide the batch size by 2 or more, under torch.no_grad()",
+        ("scores = model(data.cuda())",
+         "with torch.no_grad():\n    scores = [model(part.cuda()) for part in data.split(64)]")),
+    Case("resident-data", "step-too-big", "2GiB", """
+        data = torch.empty(32000, 3, 64, 64).cuda()  # blamed
+        model = convnet().gpu()
+        for start in range(0, 96, 32):
+            model(data[start : start + 32]).sum().backward()
+        """, "keep the data on the CPU", ("64).cuda()", "64)", "+ 32])", "+ 32].cuda())"),
+        evidence="1.5 GiB was moved to the GPU before the first step"),
+    Case("data-set", "oversized-request", "2GiB", """
+        data = torch.empty(200000, 3000)
+        data = data.to("cuda")  # blamed
+        """, "keep the data on the CPU",
+        ('data = data.to("cuda")', 'for part in data[:4000].split(2000): part.to("cuda")')),
     Case("long-batch", "step-too-big", "2GiB", """
         model = mlp(1024, 12).gpu()
         for step in range(1, 220):

@@ -16,7 +16,8 @@ namespace gpuwatch {
 
 namespace {
 
-const char* Hint(const std::string& word) {
+const char* Hint(const std::string& word, int error) {
+  if (error != ENOENT) return word.ends_with(".py") ? "; put 'python' before it" : "";
   if (word.find('=') != std::string::npos) return "; to set a variable, put 'env' before it";
   if (word.find(' ') != std::string::npos) return "; don't put quotes round the whole command";
   if (word.ends_with(".py")) return "; put 'python' before it";
@@ -32,7 +33,7 @@ int Exec(const Command& command) {
   execvp(arguments[0], arguments.data());
   const int error = errno;
   std::cerr << "gpuwatch: can't run '" << Printable(command[0]) << "': " << strerror(error)
-            << (error == ENOENT ? Hint(command[0]) : "") << "\n";
+            << Hint(command[0], error) << "\n";
   return error == ENOENT ? kNotFound : kCannotInvoke;
 }
 

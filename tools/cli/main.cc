@@ -137,8 +137,13 @@ int Main(std::vector<std::string> words) {
       app.get_subcommands([&](CLI::App* known) { return known->check_name(name); }).empty()) {
     return fail(
         "'" + name +
-            "' is not a gpuwatch command (see --help); to watch a program, put 'run' before it",
+            "' is not a gpuwatch command, such as run, report, diff or doctor (see --help); "
+            "to watch a program, put 'run' before it",
         kUsageError);
+  }
+  if (name != "--help" && name != "-h" &&
+      run->get_option_no_throw(name.substr(0, name.find('=')))) {
+    return fail(name + " is an option of 'run', and goes after that word", kUsageError);
   }
   const Command command =
       takes_command ? TakeCommand(name == "run" ? *run : *simulate, name == "run" ? 0 : 1, words)

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "absl/strings/match.h"
 #include "interpose/capture/places.h"
 #include "report/causes/causes.h"
 #include "report/formats/diff.h"
@@ -55,6 +56,12 @@ const Format& ChooseFormat(const ReportOptions& options) {
     const bool by_name =
         options.format.empty() && std::filesystem::path(options.output).extension() == ending;
     if (by_name || options.format == format.name) return format;
+  }
+  for (const char* ending : {".pdf", ".png", ".jpg", ".svg", ".csv"}) {
+    if (absl::EndsWithIgnoreCase(options.output, ending)) {
+      throw std::runtime_error(options.output + ": gpuwatch doesn't write " + ending +
+                               " files; try .html, .json or .txt");
+    }
   }
   return kFormats[0];
 }

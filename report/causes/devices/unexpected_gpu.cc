@@ -14,15 +14,11 @@ std::optional<Finding> UnexpectedGpu(const Process& process) {
   }
   if (used.empty()) return std::nullopt;
 
+  const auto gpus = ExpectedGpus(process);
+  const MachineGpu* first_expected = gpus.empty() ? nullptr : gpus.front();
   std::vector<int> expected;
-  const MachineGpu* first_expected = nullptr;
-  for (const Selector& selector : AsMeant(process.expected_gpus).selectors) {
-    for (const MachineGpu& gpu : process.machine) {
-      if (selector.index != static_cast<int>(gpu.index) && !selector.Starts(gpu.uuid)) continue;
-      expected.push_back(static_cast<int>(gpu.index));
-      if (!first_expected) first_expected = &gpu;
-    }
-  }
+  expected.reserve(gpus.size());
+  for (const MachineGpu* gpu : gpus) expected.push_back(static_cast<int>(gpu->index));
   const Event& first = *process.First(EventKind::kViolation);
   const bool part = first_expected && !first_expected->parent_uuid.empty();
   Finding finding = {
@@ -46,7 +42,8 @@ std::optional<Finding> UnexpectedGpu(const Process& process) {
   const auto visible = std::ranges::find(process.gpus, first_expected->uuid, &Gpu::uuid);
   if (visible != process.gpus.end()) {
     finding.fixes.push_back(
-        {absl::StrCat("use \"cuda:", static_cast<int>(visible->ordinal), "\" on this line")});
+        {absl::StrCat("use \"cuda:", static_cast<int>(visible->ordinal), "\" as the device"),
+         "on this line and wherever else the program names one"});
   } else if (IsScheduled(process)) {
     finding.fixes.push_back(
         {"ask the scheduler for that GPU", "which is not among those that it gave this job"});

@@ -90,6 +90,8 @@ std::optional<Finding> VisibleDevicesInvalid(const Process& process) {
   if (!indices.empty()) finding.evidence.push_back("nvidia-smi lists GPU " + Ranges(indices) + ".");
   if (IsScheduled(process)) {
     finding.fixes = {{"leave CUDA_VISIBLE_DEVICES as the scheduler set it"}};
+  } else if (const auto expected = ExpectedGpus(process); valid.empty() && !expected.empty()) {
+    finding.fixes = {{SelectingCommand(process, *expected.front()), "the GPU that you expect"}};
   } else if (valid.empty()) {
     finding.fixes = {{"CUDA_VISIBLE_DEVICES=0", "or the number of another GPU that exists"}};
   } else {

@@ -6,14 +6,9 @@
 namespace gpuwatch {
 namespace {
 
-bool IsConcatenation(const Frame& frame) {
-  return frame.Is("/transformers/trainer_pt_utils.py", "nested_concat");
-}
-
 // Trainer goes down a tuple of outputs by recursion.
 bool GathersTuple(const Stack& stack) {
-  return std::ranges::count_if(stack.frames, [](auto* frame) { return IsConcatenation(*frame); }) >
-         1;
+  return std::ranges::count_if(stack.frames, [](auto* frame) { return IsTrainerJoin(*frame); }) > 1;
 }
 
 Fix Offload(const Oom& oom) {
@@ -72,7 +67,7 @@ std::optional<Finding> EvalAccumulation(const Oom& oom) {
   });
   const Growth pile = Sum(parts);
   // The first copy can be the one that fails, before any site has a history.
-  const bool failed_copying = oom.failure.stack->Find(IsConcatenation) != nullptr;
+  const bool failed_copying = oom.failure.stack->Find(IsTrainerJoin) != nullptr;
   const Bytes request = failed_copying ? oom.failure.requested : oom.RequestAt(parts);
   if (!oom.Matters(pile.bytes + request) || (parts.empty() && !failed_copying)) return std::nullopt;
 

@@ -46,6 +46,8 @@ void Advise(const Oom& oom, Finding& finding) {
         "The line broadcasts, so the result has an entry for every pair.");
     finding.fixes.push_back(
         {"work through the rows in chunks: for part in x.split(n)", "which gives the same result"});
+  } else if (IsDataMove(stack) && oom.steps.recent.empty()) {
+    finding.fixes.push_back(kMoveInBatches);
   }
   finding.fixes.push_back(
       {"print the shapes on this line",
@@ -60,8 +62,7 @@ std::optional<Finding> OversizedRequest(const Oom& oom) {
     return std::nullopt;
   const bool beyond_card = failure.requested > oom.card.gpu.total;
   // These have causes of their own.
-  const bool grows =
-      oom.RequestAt(oom.growth) > 0 || failure.stack->Has("trainer_pt_utils.py", "nested_concat");
+  const bool grows = oom.RequestAt(oom.growth) > 0 || failure.stack->Find(IsTrainerJoin);
   const bool model = oom.phase == Phase::kWeights || oom.phase == Phase::kOptimizer ||
                      oom.phase == Phase::kCheckpointLoad;
   if (model || (grows && !beyond_card)) return std::nullopt;

@@ -14,7 +14,10 @@ std::optional<Finding> RetainedAcrossSteps(const Oom& oom) {
   if (parts.empty() || !oom.Matters(pile.bytes, 0.1) || oom.steps.number - pile.since_step < 3) {
     return std::nullopt;
   }
-  const Stack& stack = *pile.site->stack;
+  // Each model that is kept holds its gradients and optimizer state too, which may be larger.
+  const Growth models = Sum(oom.Growing(
+      [](const Growth& part) { return PhaseOf(*part.site->stack) == Phase::kWeights; }));
+  const Stack& stack = *(5 * models.bytes >= pile.bytes ? models : pile).site->stack;
   const Phase phase = PhaseOf(stack);
   Finding finding = {
       .cause = "retained-across-steps",
@@ -31,9 +34,11 @@ std::optional<Finding> RetainedAcrossSteps(const Oom& oom) {
       .weight = oom.WeightOfWaste(pile.bytes)};
   if (phase == Phase::kWeights || phase == Phase::kOptimizer) {
     finding.fixes = {
-        {"make the model and its optimizer once, or del the old ones before making more"}};
+        {"make the model and its optimizer once, or del the old ones before making more",
+         "to keep a model for later, keep model.cpu(), or torch.save it"}};
     return finding;
   }
+  if (IsDataMove(stack) && !HasRunAModel(oom.memory)) finding.fixes.push_back(kMoveInBatches);
   if (UserCodeHas(stack, "retain_graph") || UserCodeHas(stack, "create_graph")) {
     finding.fixes.push_back(
         {"remove retain_graph or create_graph, and .detach() what is carried into the next step",

@@ -25,60 +25,77 @@ void AdviseForTraining(const Oom& oom, int64_t factor, Finding& finding) {
       "which keeps the effective batch, and so the training, the same, BatchNorm aside";
   const char* recompute =
       "which recomputes activations in the backward pass, and takes about a third longer";
-  const char* halves = "which about halves the activations, and changes the numbers slightly";
+  const char* checkpoint = "torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)";
+  Fix precision = {.detail =
+                       "which about halves the activations, and changes the numbers slightly"};
   if (oom.framework == Framework::kTrainer) {
     finding.fixes = {{absl::StrFormat("divide per_device_train_batch_size by %d or more, and "
                                       "multiply gradient_accumulation_steps by the same",
                                       factor),
                       same},
-                     {"TrainingArguments(gradient_checkpointing=True)", recompute},
-                     {"TrainingArguments(bf16=True)", halves}};
+                     {"TrainingArguments(gradient_checkpointing=True)", recompute}};
+    precision.action = "TrainingArguments(bf16=True)";
   } else if (oom.framework == Framework::kLightning) {
-    finding.fixes = {
-        {absl::StrFormat("divide the batch size by %d or more, and multiply Trainer's "
-                         "accumulate_grad_batches by the same",
-                         factor),
-         same},
-        {"Trainer(precision=\"bf16-mixed\")", halves},
-        {"torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)", recompute}};
+    finding.fixes = {{absl::StrFormat("divide the batch size by %d or more, and multiply Trainer's "
+                                      "accumulate_grad_batches by the same",
+                                      factor),
+                      same},
+                     {checkpoint, recompute}};
+    precision.action = "Trainer(precision=\"bf16-mixed\")";
   } else {
     finding.fixes = {
-        {absl::StrFormat("split the batch into %d or more parts, and call backward() on each "
-                         "before optimizer.step()",
+        {absl::StrFormat("divide the batch size by %d or more, halving it until a step fits",
                          factor),
-         "with each loss divided by their number, " + same},
-        {"torch.utils.checkpoint.checkpoint(block, x, use_reentrant=False)", recompute},
-        {"with torch.autocast(\"cuda\", torch.bfloat16):",
-         std::string("around the forward pass, ") + halves}};
+         "to keep the training the same, BatchNorm aside, call backward() on that many batches "
+         "before each optimizer.step(), with each loss divided by their number"},
+        {checkpoint, recompute}};
+    precision = {"with torch.autocast(\"cuda\", torch.bfloat16):",
+                 "around the forward pass, " + precision.detail};
   }
+  const Stack& stack = *oom.failure.stack;
+  const bool mixed = UserCodeHas(stack, "autocast") || UserCodeHas(stack, "16=True") ||
+                     stack.In("/amp/autocast_mode.py");
+  if (!mixed) finding.fixes.push_back(precision);
 }
 
-void Advise(const Oom& oom, int64_t factor, Finding& finding) {
+void AdviseForPrediction(const Oom& oom, int64_t factor, Bytes left, Finding& finding) {
+  const bool trainer = oom.framework == Framework::kTrainer;
+  Fix smaller = {absl::StrFormat("divide %s by %d or more",
+                                 trainer ? "per_device_eval_batch_size" : "the batch size", factor),
+                 "which gives the same results"};
+  if (!MayBeInLoop(*oom.failure.stack)) {
+    smaller.detail += "; to make batches, write: for part in x.split(n)";
+  }
+  if (!IsWithoutGradients(*oom.failure.stack) && oom.phase == Phase::kForward) {
+    // Even without gradients, a layer's input and output must fit together.
+    if (4 * oom.failure.requested > left) {
+      smaller.action += ", under torch.no_grad() if no backward pass follows";
+    } else {
+      finding.fixes.push_back(
+          {"with torch.no_grad():",
+           "around the forward pass, if no backward pass follows it and it isn't there already"});
+    }
+  }
+  finding.fixes.push_back(smaller);
+}
+
+bool Trains(const Oom& oom) {
   const Stack& stack = *oom.failure.stack;
-  const bool no_gradients = IsWithoutGradients(stack);
-  const bool trains = !no_gradients && !IsEvaluating(stack) &&
-                      (oom.steps.training || oom.framework != Framework::kPyTorch ||
-                       UserCodeHas(stack, "backward"));
-  if (trains) {
-    AdviseForTraining(oom, factor, finding);
-    const bool mixed = UserCodeHas(stack, "autocast") || UserCodeHas(stack, "16=True") ||
-                       stack.In("/amp/autocast_mode.py");
-    std::erase_if(finding.fixes, [&](const Fix& fix) {
-      return mixed && fix.detail.find("halves") != std::string::npos;
-    });
-    return;
+  return !IsWithoutGradients(stack) && !IsEvaluating(stack) && !IsInEvalMode(stack) &&
+         (oom.steps.training || oom.framework != Framework::kPyTorch ||
+          UserCodeHas(stack, "backward"));
+}
+
+// Data that was moved to the GPU before the loop, if it takes much of the card.
+Blocks ResidentData(const Oom& oom) {
+  std::vector<bool> moves;
+  for (const Site& site : oom.memory.sites) {
+    moves.push_back(site.live.bytes > 0 && site.layer == Layer::kTensor &&
+                    oom.steps.At(site.last_tick) == 0 && IsDataMove(*site.stack));
   }
-  if (!no_gradients && oom.phase == Phase::kForward) {
-    finding.fixes.push_back(
-        {"with torch.no_grad():",
-         "around the forward pass, if no backward pass follows it and it isn't there already"});
-  }
-  finding.fixes.push_back(
-      {absl::StrFormat(
-           "divide %s by %d or more",
-           oom.framework == Framework::kTrainer ? "per_device_eval_batch_size" : "the batch size",
-           factor),
-       "which gives the same results"});
+  const Blocks data =
+      oom.BlocksWhere([&](const capture::Block& block, Phase) { return moves[block.site]; });
+  return oom.Share(Total(data)) >= 0.4 ? data : Blocks{};
 }
 
 }  // namespace
@@ -109,7 +126,9 @@ std::optional<Finding> StepTooBig(const Oom& oom) {
   const Bytes step =
       Total(forward) + Total(backward) + (oom.phase == Phase::kBackward ? 0 : request.bytes);
   const Bytes batch = step - gradients;
-  if (!oom.Matters(oom.phase == Phase::kOptimizer ? batch : step, 0.2)) return std::nullopt;
+  const Blocks data = ResidentData(oom);
+  const Bytes movable = (oom.phase == Phase::kOptimizer ? batch : step) + Total(data);
+  if (!oom.Matters(movable, 0.2)) return std::nullopt;
   // A step like those that fitted isn't the cause when the floor has been rising under it.
   const std::string unusual = UnusualStep(oom);
   if (unusual.empty() && oom.Matters(Sum(oom.growth).bytes, 0.1)) return std::nullopt;
@@ -119,6 +138,16 @@ std::optional<Finding> StepTooBig(const Oom& oom) {
                      .stack = oom.MainStack(forward),
                      .wont_help = "torch.cuda.empty_cache()",
                      .weight = oom.Share(step)};
+  if (Total(data) > step) {
+    finding.summary = "data that stays on the GPU leaves too little room for a step.";
+    finding.stack = oom.MainStack(data);
+    finding.evidence = {absl::StrFormat(
+        "%s was moved to the GPU before the first step. Step %d had asked for %s so far.",
+        Size(Total(data)), steps.number, Size(step))};
+    finding.fixes = {kMoveInBatches};
+    finding.weight = oom.Share(Total(data));
+    return finding;
+  }
   if (batch < gradients / 2) {
     finding.stack = oom.failure.stack;
     AdviseForGradients(oom, Total(weights), finding);
@@ -133,17 +162,20 @@ std::optional<Finding> StepTooBig(const Oom& oom) {
                       steps.number, Size(batch), Size(fixed)));
   if (!unusual.empty()) finding.evidence.push_back(unusual);
   if (left < batch) {
-    finding.evidence.push_back(absl::StrFormat(
-        "So at most %d%% of this batch could fit. The step hadn't finished, so it may be far less.",
-        100 * left / batch));
+    finding.evidence.push_back(
+        absl::StrFormat("The step hadn't finished, and may need many times that. At most %d%% of "
+                        "this batch could fit.",
+                        100 * left / batch));
   } else {
     finding.evidence.emplace_back(
         "The step hadn't finished, so how much it needs in all isn't known.");
   }
-  Advise(oom,
-         static_cast<int64_t>(
-             std::bit_ceil(static_cast<uint64_t>(std::max<Bytes>(batch / left + 1, 2)))),
-         finding);
+  const auto factor = static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(batch / left + 1, 2)));
+  if (Trains(oom)) {
+    AdviseForTraining(oom, factor, finding);
+  } else {
+    AdviseForPrediction(oom, factor, left, finding);
+  }
   if (!unusual.empty()) {
     finding.fixes.insert(
         finding.fixes.begin(),

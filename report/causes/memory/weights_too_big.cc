@@ -7,11 +7,8 @@ namespace gpuwatch {
 
 std::optional<Finding> WeightsTooBig(const Oom& oom) {
   if (oom.failure.request != Request::kTensor) return std::nullopt;
-  const bool computed = std::ranges::count(oom.phases, Phase::kForward) +
-                            std::ranges::count(oom.phases, Phase::kBackward) >
-                        0;
   // A state dict may be moved by hand, a tensor at a time.
-  const bool by_hand = !computed && oom.phase == Phase::kOther &&
+  const bool by_hand = !HasRunAModel(oom.memory) && oom.phase == Phase::kOther &&
                        LineHas(oom.failure.stack->user, {".to(", ".cuda("}) &&
                        LineHas(oom.failure.stack->user, {"state", "weight", "param"});
   const bool loading =
