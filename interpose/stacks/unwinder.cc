@@ -1,6 +1,7 @@
 #include "interpose/stacks/unwinder.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdint>
@@ -23,7 +24,7 @@ struct Accessors {
 };
 
 constinit std::atomic<bool> tried = false;
-constinit std::atomic<bool> prepared = false;
+constinit pthread_once_t prepared = PTHREAD_ONCE_INIT;
 constinit std::atomic<Accessors* (*)(void*)> get_accessors = nullptr;
 constinit std::atomic<int (*)(void**, int)> backtrace = nullptr;
 constinit std::atomic<void (*)(void*, uintptr_t, uintptr_t)> flush_cache = nullptr;
@@ -56,13 +57,11 @@ NativeStack::NativeStack(const void* caller, bool unwind) {
   if (trace) {
     const NoFork no_fork;
     // Not at loading: this starts libunwind, which opens its pipe all the same.
-    if (!prepared) {
-      get_accessors.load()(*address_space)->access_mem = AccessMemory;
-      prepared = true;
-    }
+    pthread_once(&prepared,
+                 [] { get_accessors.load()(*address_space)->access_mem = AccessMemory; });
     if (const uint64_t epoch = UnloadEpoch(); flushed_epoch != epoch) {
-      flushed_epoch = epoch;
       flush_cache.load()(*address_space, 0, 0);
+      flushed_epoch = epoch;
     }
     count = trace(usual_, std::size(usual_));
     if (count == std::ssize(usual_) && deep_.emplace(capture::kMaxFrames + 1).get()) {

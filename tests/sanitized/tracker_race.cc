@@ -1,4 +1,5 @@
 // Drives the tracker from several threads, for ThreadSanitizer, past the hooks and with no driver.
+#include <atomic>
 #include <thread>
 #include <vector>
 
@@ -14,7 +15,12 @@ namespace {
   asm volatile("");
 }
 
+constexpr int kThreads = 4;
+std::atomic<int> ready = 0;
+
 void Work(int thread) {
+  // So that they race for whatever is set up at its first use.
+  for (++ready; ready < kThreads;) std::this_thread::yield();
   const Ordinal ordinal{thread % 2};
   for (uint64_t i = 1; i <= 3000; ++i) {
     const uint64_t address = (static_cast<uint64_t>(thread) << 32) + (i << 9);
@@ -38,7 +44,7 @@ void Work(int thread) {
 
 int main() {
   std::vector<std::thread> threads;
-  threads.reserve(4);
-  for (int i = 0; i < 4; ++i) threads.emplace_back(gpuwatch::Work, i);
+  threads.reserve(gpuwatch::kThreads);
+  for (int i = 0; i < gpuwatch::kThreads; ++i) threads.emplace_back(gpuwatch::Work, i);
   for (std::thread& thread : threads) thread.join();
 }
