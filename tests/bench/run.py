@@ -68,8 +68,9 @@ def start():
 
 
 def threads():
-    ratio = workload("threads", simulated=True, spec="2x16GiB")["ratio"]
-    show("Two threads on two GPUs against one", f"{ratio:.2f}", "1.3")
+    ratio, unrecorded = workload("threads", simulated=True, spec="2x16GiB")
+    figure = f"{ratio:.2f} ({unrecorded:.2f} with nothing recorded)"
+    show("Two threads on two GPUs against one", figure, "1.3")
 
 
 def footprint():

@@ -88,11 +88,11 @@ def threads():
     import torch  # noqa: F401 (for the function that the hook forwards to)
 
     assert ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
-    loop, times = hook_loop(), {1: [], 2: []}
+    loop, times = hook_loop(), {(count, on): [] for count in (1, 2) for on in (True, False)}
     for _ in range(30):
-        for count, results in times.items():
-            results.append(loop.Threads(count, ctypes.c_int64(100_000)))
-    return {"ratio": min(times[2]) / min(times[1])}
+        for (count, on), results in times.items():
+            results.append(loop.Threads(count, ctypes.c_int64(100_000 if on else 500_000), on))
+    return [min(times[2, on]) / min(times[1, on]) for on in (True, False)]
 
 
 def footprint():
