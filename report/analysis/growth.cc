@@ -17,8 +17,9 @@ struct Activity {
   std::vector<Bytes> held_before;
 };
 
-std::map<uint32_t, Activity> Gather(const Memory& memory) {
-  std::map<uint32_t, Activity> sites;
+// By site.
+std::vector<Activity> Gather(const Memory& memory) {
+  std::vector<Activity> sites(memory.sites.size());
   for (const capture::Block& block : memory.blocks) {
     if (!memory.sites[block.site].backs_tensors) sites[block.site].blocks.push_back(&block);
   }
@@ -154,8 +155,10 @@ std::optional<Growth> Retention(const Site& site, const Activity& activity, cons
 
 std::vector<Growth> FindGrowth(const Memory& memory, const Steps& steps) {
   std::vector<Growth> found;
-  for (const auto& [index, activity] : Gather(memory)) {
+  const std::vector<Activity> activities = Gather(memory);
+  for (size_t index = 0; index < activities.size(); ++index) {
     const Site& site = memory.sites[index];
+    const Activity& activity = activities[index];
     auto growth = Retention(site, activity, steps);
     // These go over the weights, which come in all sizes.
     const Phase phase = PhaseOf(*site.stack);

@@ -195,7 +195,9 @@ std::vector<size_t> FindPasses(const Memory& memory, std::span<const Allocation>
   size_t from = allocations.size();
   while (from > 0 && allocations[from - 1].phase != Phase::kBackward) --from;
   // The call that is being made may be the second turn's first.
-  std::vector<Allocation> all(allocations.begin(), allocations.end());
+  std::vector<Allocation> all;
+  all.reserve(allocations.size() + 1);
+  all.assign(allocations.begin(), allocations.end());
   const auto same =
       std::find_if(all.rbegin(), all.rend() - from, [&](const Allocation& allocation) {
         const Stack& stack = *memory.sites[allocation.site].stack;

@@ -74,6 +74,16 @@ Phase FindPhase(const Stack& stack) {
   return LineHas(stack.user, {"Parameter("}) ? Phase::kWeights : Phase::kOther;
 }
 
+bool FindKvCache(const Stack& stack) {
+  if (stack.In("/transformers/cache_utils.py")) return true;
+  const bool decodes = stack.Find([](const Frame& frame) {
+    return frame.code == Code::kUser && HasWord(frame, {"generate", "decode"});
+  });
+  return IsJoin(stack) &&
+         (decodes || LineHas(stack.user, {"past_k", "past_v", "kv", "k_cache", "v_cache"}) ||
+          (PhaseOf(stack) == Phase::kForward && LineHas(stack.user, {"past", "cache"})));
+}
+
 }  // namespace
 
 Phase PhaseOf(const Stack& stack) {
@@ -119,13 +129,8 @@ bool IsInEvalMode(const Stack& stack) {
 }
 
 bool IsKvCache(const Stack& stack) {
-  if (stack.In("/transformers/cache_utils.py")) return true;
-  const bool decodes = stack.Find([](const Frame& frame) {
-    return frame.code == Code::kUser && HasWord(frame, {"generate", "decode"});
-  });
-  return IsJoin(stack) &&
-         (decodes || LineHas(stack.user, {"past_k", "past_v", "kv", "k_cache", "v_cache"}) ||
-          (PhaseOf(stack) == Phase::kForward && LineHas(stack.user, {"past", "cache"})));
+  if (!stack.kv_cache) stack.kv_cache = FindKvCache(stack);
+  return *stack.kv_cache;
 }
 
 bool IsTrainerJoin(const Frame& frame) {

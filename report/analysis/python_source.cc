@@ -46,6 +46,11 @@ class Scanner {
   int depth_ = 0;
 };
 
+const std::vector<Statement>& StatementsAround(const Frame& frame) {
+  if (frame.statements.empty()) frame.statements = StatementsOf(*frame.source);
+  return frame.statements;
+}
+
 }  // namespace
 
 std::vector<Statement> StatementsOf(const Source& source) {
@@ -73,7 +78,7 @@ bool UserCodeHas(const Stack& stack, std::string_view text) {
   return stack.Find([&](const Frame& frame) {
     if (frame.code != Code::kUser || !frame.source || frame.source == searched) return false;
     searched = frame.source;
-    return std::ranges::any_of(StatementsOf(*frame.source), [&](const Statement& statement) {
+    return std::ranges::any_of(StatementsAround(frame), [&](const Statement& statement) {
       return Contains(statement.code, text);
     });
   });
@@ -87,7 +92,7 @@ bool LineHas(const Frame* frame, std::initializer_list<std::string_view> texts) 
 
 bool IsWithin(const Frame& frame, std::initializer_list<std::string_view> headers) {
   if (!frame.source || frame.native) return false;
-  const auto statements = StatementsOf(*frame.source);
+  const auto& statements = StatementsAround(frame);
   int indent = INT_MAX;
   for (auto statement = statements.rbegin(); statement != statements.rend(); ++statement) {
     if (statement->line > frame.line || statement->indent >= indent) continue;
@@ -102,7 +107,7 @@ bool IsWithin(const Frame& frame, std::initializer_list<std::string_view> header
 std::string_view LastBefore(const Frame& frame, std::initializer_list<std::string_view> texts) {
   std::string_view last;
   if (!frame.source || frame.native) return last;
-  for (const Statement& statement : StatementsOf(*frame.source)) {
+  for (const Statement& statement : StatementsAround(frame)) {
     if (statement.line > frame.line) break;
     if (statement.code.starts_with("def ")) last = {};
     for (const std::string_view text : texts) {
@@ -131,7 +136,7 @@ bool MayBeInLoop(const Stack& stack) {
 bool IsFollowedBy(const Frame& frame, std::string_view text) {
   if (!frame.source || frame.native) return false;
   int indent = 0;
-  for (const Statement& statement : StatementsOf(*frame.source)) {
+  for (const Statement& statement : StatementsAround(frame)) {
     if (statement.line > frame.line && statement.indent > indent) continue;
     if (statement.line > frame.line && statement.indent == 0 && frame.function != "<module>") break;
     indent = statement.indent;

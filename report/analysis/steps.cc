@@ -1,6 +1,6 @@
 #include "report/analysis/steps.h"
 
-#include <map>
+#include <array>
 #include <span>
 #include <utility>
 
@@ -16,6 +16,7 @@ bool EndsStep(Phase phase) { return phase == Phase::kBackward || phase == Phase:
 std::vector<Allocation> RecentAllocations(const Memory& memory) {
   const std::vector<Phase> phases = PhasesOf(memory);
   std::vector<Allocation> allocations;
+  allocations.reserve(memory.recent.size());
   for (size_t i = 0; i < memory.recent.size(); ++i) {
     const capture::Change& change = memory.recent[i];
     if (change.bytes > 0 && !memory.sites[change.site].backs_tensors) {
@@ -78,15 +79,15 @@ std::optional<size_t> FirstStart(const Memory& memory, std::span<const Allocatio
 void ChooseClock(const Memory& memory, std::span<const Allocation> allocations,
                  std::span<const size_t> starts, Steps& steps) {
   if (starts.size() < 2) return;
-  starts = starts.last(std::min<size_t>(starts.size(), 9));
-  std::map<uint32_t, std::vector<int>> counts;
+  constexpr size_t kMostCompared = 9;
+  starts = starts.last(std::min(starts.size(), kMostCompared));
+  std::vector<std::array<int, kMostCompared>> counts(memory.sites.size());
   for (size_t step = 0; step < starts.size(); ++step) {
     const size_t end = step + 1 < starts.size() ? starts[step + 1] : allocations.size();
-    for (size_t i = starts[step]; i < end; ++i) {
-      ++counts.try_emplace(allocations[i].site, starts.size()).first->second[step];
-    }
+    for (size_t i = starts[step]; i < end; ++i) ++counts[allocations[i].site][step];
   }
-  for (const auto& [index, count] : counts) {
+  for (size_t index = 0; index < counts.size(); ++index) {
+    const auto count = std::span(counts[index]).first(starts.size());
     if (count[0] == 0 || !std::equal(count.begin(), count.end() - 2, count.begin() + 1)) continue;
     const Site& site = memory.sites[index];
     const int64_t number = (site.allocated.count - count.back()) / count[0] + 1;
@@ -104,12 +105,13 @@ void Measure(const Memory& memory, std::vector<Step>& steps) {
   Bytes in_use = memory.tensors + memory.other;
   size_t i = memory.recent.size();
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    step->peak = in_use;
-    for (; i > 0 && TickOf(memory, i - 1) >= step->start; --i) {
+    Bytes peak = in_use;
+    for (const size_t first = step->start - TickOf(memory, 0); i > first; --i) {
       const capture::Change& change = memory.recent[i - 1];
       if (!memory.sites[change.site].backs_tensors) in_use -= change.bytes;
-      step->peak = std::max(step->peak, in_use);
+      peak = std::max(peak, in_use);
     }
+    step->peak = peak;
     step->floor = in_use;
   }
 }

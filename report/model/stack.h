@@ -21,6 +21,14 @@ enum class Code {
 // A file of the user's, as lines.
 using Source = std::vector<std::string>;
 
+// One of Python's.
+struct Statement {
+  int line = 0;  // its first
+  int indent = 0;
+  // Without comments, and with strings emptied. Its line breaks are kept.
+  std::string code;
+};
+
 // A notebook's cell. Its code has a made-up file name, which Frame::file replaces with "Cell [7]".
 struct Cell {
   int number = 0;
@@ -38,6 +46,7 @@ struct Frame {
   std::string qualified_name;
   std::string short_file;          // as a person would write it
   const Source* source = nullptr;  // null if it is not to be had as it was during the run
+  mutable std::vector<Statement> statements;  // of `source`, kept by whoever first needs them
 
   [[nodiscard]] bool Is(std::string_view file_end, std::string_view name) const {
     return function == name && file.ends_with(file_end);
@@ -55,9 +64,10 @@ struct Stack {
   capture::Thread thread = capture::Thread::kOwn;
   bool inferred = false;  // `user` is only the last line seen before a worker thread's call
 
-  // PhaseOf and IsEvaluating keep their answers here, for all the processes that share the stack.
+  // analysis/phases.cc keeps its answers here, for all the processes that share the stack.
   mutable int phase = -1;
   mutable std::optional<bool> evaluating;
+  mutable std::optional<bool> kv_cache;
 
   // The innermost frame that passes the test, or null.
   template <typename Test>

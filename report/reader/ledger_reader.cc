@@ -40,6 +40,7 @@ Series ReadSeries(const CaptureFile& file, const capture::Series<N>& raw) {
   file.Require(raw.shift < 48);
   Series series = {.per_sample = uint64_t{1} << raw.shift};
   const uint64_t count = raw.allocations == 0 ? 0 : ((raw.allocations - 1) >> raw.shift) + 1;
+  series.samples.reserve(std::min<uint64_t>(count, N));
   for (uint64_t i = 0; i < std::min<uint64_t>(count, N); ++i) {
     const Sample& sample = raw.samples[i];
     series.samples.push_back({sample.tick, file.Amount(sample.time), file.Amount(sample.floor),
@@ -107,18 +108,22 @@ void AddBlocks(const CaptureFile& file, std::vector<capture::Block> blocks, Memo
   memory.blocks = std::move(blocks);
 }
 
-void AddRecent(const CaptureFile& file, const RawLedger& raw, Memory& memory) {
-  for (uint64_t tick = memory.tick; tick > 0 && memory.recent.size() < raw.recent.size(); --tick) {
-    const uint64_t index = (tick - 1) % capture::kRecentChanges;
-    // The oldest entries may have been written over while we read.
-    if (index >= raw.recent.size() || raw.recent[index].tick != static_cast<uint32_t>(tick) ||
-        raw.recent[index].site >= memory.sites.size()) {
-      break;
-    }
-    capture::Change& change = memory.recent.emplace_back(raw.recent[index]);
-    change.bytes = file.Amount(change.bytes);
+void AddRecent(const CaptureFile& file, std::vector<capture::Change> ring, Memory& memory) {
+  // How far the oldest entry is from the start. A ring that hasn't wrapped may be ahead of us.
+  const size_t turn = memory.tick % capture::kRecentChanges;
+  if (memory.tick < capture::kRecentChanges || ring.size() != capture::kRecentChanges) {
+    ring.resize(std::min(ring.size(), turn));
+  } else {
+    std::ranges::rotate(ring, ring.begin() + static_cast<ptrdiff_t>(turn));
   }
-  std::ranges::reverse(memory.recent);
+  // The oldest entries may have been written over while we read.
+  auto first = ring.end();
+  for (auto tick = static_cast<uint32_t>(memory.tick); first != ring.begin(); --tick, --first) {
+    if (first[-1].tick != tick || first[-1].site >= memory.sites.size()) break;
+    first[-1].bytes = file.Amount(first[-1].bytes);
+  }
+  ring.erase(ring.begin(), first);
+  memory.recent = std::move(ring);
   if (!memory.recent.empty()) memory.time = file.Amount(memory.recent.back().time);
 }
 
@@ -145,9 +150,10 @@ LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, 
   const capture::LedgerTotals& totals = raw.ledger.totals;
   Memory now = {.ordinal = ordinal, .tick = totals.ticks};
   file.Require(totals.ticks < uint64_t{1} << 48);
+  now.sites.reserve(raw.sites.size());
   for (const auto& site : raw.sites) now.sites.push_back(ReadSite(file, stacks, raw, site));
   AddBlocks(file, std::move(raw.blocks), now);
-  AddRecent(file, raw, now);
+  AddRecent(file, std::move(raw.recent), now);
   Total(file, now);
   for (int kind = 0; kind < capture::kPeakKinds; ++kind) {
     now.timelines[kind] = ReadSeries(file, totals.timelines[kind]);

@@ -69,7 +69,10 @@ std::map<std::string, Cell> FramePool::CellsInUse() const {
 
 const Frame* FramePool::Python(Frame frame, const Setting& setting) {
   if (!frame.file.starts_with('<') && frame.file != "__init__") {
-    frame.file = (std::filesystem::path(setting.folder) / frame.file).lexically_normal();
+    std::string& path = paths_[{setting.folder, frame.file}];
+    if (path.empty())
+      path = (std::filesystem::path(setting.folder) / frame.file).lexically_normal();
+    frame.file = path;
   }
   frame.code = WhosePython(frame, setting.string_is_user);
   return Keep(std::move(frame), setting);

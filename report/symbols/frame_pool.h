@@ -48,6 +48,7 @@ class FramePool {
   std::map<std::tuple<std::vector<const Frame*>, capture::Thread, bool>, Stack> stacks_;
   std::map<std::tuple<std::string, std::string, uint64_t>, std::vector<const Frame*>> addresses_;
   std::map<std::pair<std::string, std::string>, NativeSymbols> modules_;
+  std::map<std::pair<std::string, std::string>, std::string> paths_;  // by folder and name
   std::map<std::string, Source> sources_;
   std::map<std::string, Cell> cells_;
 };
