@@ -114,7 +114,7 @@ void AddRecent(const CaptureFile& file, std::vector<capture::Change> ring, Memor
   if (memory.tick < capture::kRecentChanges || ring.size() != capture::kRecentChanges) {
     ring.resize(std::min(ring.size(), turn));
   } else {
-    std::ranges::rotate(ring, ring.begin() + static_cast<ptrdiff_t>(turn));
+    std::rotate(ring.begin(), ring.begin() + static_cast<ptrdiff_t>(turn), ring.end());
   }
   // The oldest entries may have been written over while we read.
   auto first = ring.end();
