@@ -65,7 +65,7 @@ def test_fork_exec_and_spawn_form_one_run(machine):
 
 def test_ranks_that_load_a_checkpoint_saved_from_gpu_0(machine):
     script = machine.script("""
-        import os, sys, torch, torch.distributed as dist
+        import os, sys, time, torch, torch.distributed as dist
         rank = int(os.environ["LOCAL_RANK"])
         torch.cuda.set_device(rank)
         dist.init_process_group("gloo")
@@ -78,6 +78,8 @@ def test_ranks_that_load_a_checkpoint_saved_from_gpu_0(machine):
         model = torch.nn.parallel.DistributedDataParallel(model)
         model(torch.ones(8, 1024, device="cuda")).sum().backward()
         dist.destroy_process_group()
+        # gloo's threads live on, and abort the process if they drop a tensor as Python shuts down.
+        time.sleep(1)
     """)
     env = {"GLOO_SOCKET_IFNAME": "lo"}
     result = machine.run(*torchrun(4, script), spec="4x16GiB", env=env)

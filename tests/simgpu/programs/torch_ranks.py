@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import cases
 import pynvml
@@ -25,3 +26,5 @@ if dist.get_rank() == 0:
     print(json.dumps({"pids": pids, "holders": holders, "notes": cases.notes()}))
 dist.barrier()
 dist.destroy_process_group()
+# gloo's threads live on, and abort the process if they drop a tensor while Python shuts down.
+time.sleep(1)
