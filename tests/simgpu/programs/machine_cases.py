@@ -84,7 +84,7 @@ def reset():
 def hold():
     """Holds memory, and leaves a forked child that lives until stdin closes."""
     assert allocate(600) == 0
-    if os.fork() != 0:
+    if os.fork() == 0:  # by now it has let go of what it inherited
         print("holding", flush=True)
     sys.stdin.read()
     os._exit(0)
