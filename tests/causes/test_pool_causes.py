@@ -112,3 +112,20 @@ def test_preallocation(machine, module, setting):
     assert machine.preload(script, spec="4GiB", env=dict([setting.split("=")])).status == 0
     alone = machine.preload(script, "alone", spec="4GiB")
     assert alone.report()["ooms"] and "preallocation" not in alone.causes
+
+
+def test_preallocation_within_a_forward_pass(machine):
+    library = machine.folder / "site-packages/xla_cuda_plugin.so"
+    library.parent.mkdir()
+    shutil.copy(native("retrying_pool.so"), library)
+    script = machine.script(f"""
+        import ctypes, torch
+        class Bridge(torch.nn.Module):
+            def forward(self, x):
+                ctypes.CDLL("{library}").Preallocate()  # blamed
+        Bridge()(torch.ones(1, device="cuda"))
+        layer = torch.nn.Linear(16384, 16384, device="cuda")
+    """)
+    result = machine.preload(script, spec="4GiB")
+    assert result.causes[:1] == ["preallocation"], result
+    assert place(result.findings[0]) == marked(script)

@@ -45,15 +45,13 @@ const Reserver* ReserverOn(const Stack& stack) {
 std::optional<Finding> Preallocation(const Oom& oom) {
   if (oom.failure.request == Request::kPinned) return std::nullopt;
   std::map<const Reserver*, Blocks> reserved;
-  std::map<uint32_t, Blocks> by_site;
-  // A server's weights and activations are not a reservation.
-  for (const capture::Block* block : oom.BlocksIn(Phase::kOther)) {
-    by_site[block->site].push_back(block);
-  }
-  for (const auto& [site, blocks] : by_site) {
-    if (const Reserver* reserver = ReserverOn(*oom.memory.sites[site].stack)) {
-      std::ranges::copy(blocks, std::back_inserter(reserved[reserver]));
-    }
+  std::vector<const Reserver*> by_site;
+  for (const Site& site : oom.memory.sites)
+    by_site.push_back(site.live.bytes > 0 ? ReserverOn(*site.stack) : nullptr);
+  // A server's weights are not a reservation.
+  for (const capture::Block* block : oom.BlocksWhere(
+           [](const capture::Block&, Phase phase) { return phase != Phase::kWeights; })) {
+    if (by_site[block->site]) reserved[by_site[block->site]].push_back(block);
   }
   for (const auto& [reserver, blocks] : reserved) {
     if (oom.Share(Total(blocks)) <= 0.5 || reserver == ReserverOn(*oom.failure.stack)) continue;
