@@ -21,6 +21,16 @@ def called_from(site):
     return marked(BERT, "forward") if in_model else None
 
 
+def assert_steps_go_to_their_lines(report):
+    step = [s for s in tensors(report) if place(s) != marked(BERT, "weights")]
+    right = [s for s in step if place(s) == called_from(s) and not s["user_frame_inferred"]]
+    total = sum(site["allocated_bytes"] for site in step)
+    assert sum(site["allocated_bytes"] for site in right) >= 0.99 * total
+    # A gradient for each of BERT-base's 109 million weights, in each of two steps.
+    backward = [s for s in right if place(s) == marked(BERT, "backward")]
+    assert sum(site["allocated_bytes"] for site in backward) > 2 * 4 * 109e6
+
+
 @pytest.mark.parametrize(
     ("setting", "arguments"), [("False", []), ("True", ["--checkpointing"])], ids=["plain", "both"]
 )
@@ -42,14 +52,7 @@ def test_a_running_process_equals_pytorch_s_counters(machine, setting, arguments
             assert sum(site["live_bytes"] for site in tensors(peak)) == counters["peak"]
             process.stdin.write("\n")
             process.stdin.flush()
-
-    step = [s for s in tensors(report) if place(s) != marked(BERT, "weights")]
-    right = [s for s in step if place(s) == called_from(s) and not s["user_frame_inferred"]]
-    total = sum(site["allocated_bytes"] for site in step)
-    assert sum(site["allocated_bytes"] for site in right) >= 0.99 * total
-    # A gradient for each of BERT-base's 109 million weights, in each of two steps.
-    backward = [s for s in right if place(s) == marked(BERT, "backward")]
-    assert sum(site["allocated_bytes"] for site in backward) > 2 * 4 * 109e6
+    assert_steps_go_to_their_lines(report)
 
 
 def test_a_backward_pass_with_no_scalar_is_marked_inferred(machine):

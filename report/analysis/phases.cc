@@ -43,6 +43,12 @@ bool IsUnderNoGrad(const Frame& frame) {
                           "with torch.inference_mode():", "with torch.inference_mode(),"});
 }
 
+bool IsNamedTraining(const Frame& frame) { return HasWord(frame, {"train", "training", "fit"}); }
+
+bool IsMove(const Stack& stack) {
+  return PhaseOf(stack) == Phase::kOther && LineHas(stack.user, {".to(", ".cuda("});
+}
+
 bool FollowsEval(const Frame& frame) {
   return frame.code == Code::kUser && LastBefore(frame, {".eval()", ".train()"}) == ".eval()";
 }
@@ -53,7 +59,7 @@ bool FindEvaluating(const Stack& stack) {
     if (frame->code == Code::kSystem) continue;
     // A loop written in place has no name, but says what it is.
     if (FollowsEval(*frame) && IsUnderNoGrad(*frame)) return true;
-    if (HasWord(*frame, {"train", "training", "fit"})) return false;
+    if (IsNamedTraining(*frame)) return false;
     if (frame->function == "test" || frame->function == "test_step" ||
         HasWord(*frame, {"eval", "evaluate", "evaluation", "validate", "validation", "valid", "val",
                          "predict", "prediction", "predictions", "infer", "inference"})) {
@@ -124,7 +130,7 @@ bool IsInEvalMode(const Stack& stack) {
   return PhaseOf(stack) != Phase::kBackward && stack.Find(FollowsEval) &&
          !stack.Find([](const Frame& frame) {
            return frame.code == Code::kUser &&
-                  (IsFollowedBy(frame, "backward") || HasWord(frame, {"train", "training", "fit"}));
+                  (IsFollowedBy(frame, "backward") || IsNamedTraining(frame));
          });
 }
 
@@ -164,10 +170,13 @@ bool IsInput(const Stack& stack) {
   return by_library || LineHas(stack.user, {".to(", ".cuda(", "device="});
 }
 
+bool IsWeightsMove(const Stack& stack) {
+  return IsMove(stack) && LineHas(stack.user, {"state", "weight", "param"});
+}
+
 bool IsDataMove(const Stack& stack) {
-  return PhaseOf(stack) == Phase::kOther && (!stack.library || stack.library->native) &&
-         !IsJoin(stack) && LineHas(stack.user, {".to(", ".cuda("}) &&
-         !LineHas(stack.user, {"state", "weight", "param"});
+  return IsMove(stack) && !IsWeightsMove(stack) && !IsJoin(stack) &&
+         (!stack.library || stack.library->native);
 }
 
 }  // namespace gpuwatch

@@ -37,6 +37,8 @@ bool IsKvCache(const Stack& stack);
 bool IsWithoutGradients(const Stack& stack);
 // A batch on its way to the GPU, or made there.
 bool IsInput(const Stack& stack);
+// A state dict being moved to the GPU by hand, a tensor at a time.
+bool IsWeightsMove(const Stack& stack);
 // Data, not a model, being copied to the GPU by the user's own line.
 bool IsDataMove(const Stack& stack);
 

@@ -128,8 +128,7 @@ std::vector<const MachineGpu*> ExpectedGpus(const Process& process) {
   std::vector<const MachineGpu*> expected;
   for (const Selector& selector : AsMeant(process.expected_gpus).selectors) {
     for (const MachineGpu& gpu : process.machine) {
-      if (selector.index == static_cast<int>(gpu.index) || selector.Starts(gpu.uuid))
-        expected.push_back(&gpu);
+      if (selector.Names(gpu)) expected.push_back(&gpu);
     }
   }
   return expected;

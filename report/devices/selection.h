@@ -17,6 +17,10 @@ struct Selector {
 
   [[nodiscard]] std::string Text() const { return index ? std::to_string(*index) : uuid; }
   [[nodiscard]] bool Starts(const std::string& whole_uuid) const;
+  // Taking an index as nvidia-smi's.
+  [[nodiscard]] bool Names(const MachineGpu& gpu) const {
+    return index == static_cast<int>(gpu.index) || Starts(gpu.uuid);
+  }
   bool operator==(const Selector&) const = default;
 };
 

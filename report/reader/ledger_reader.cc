@@ -141,7 +141,6 @@ Memory AtPeak(const CaptureFile& file, const RawLedger& raw, const Memory& now, 
     memory.sites[i].oldest = 0;
   }
   Total(file, memory);
-  AssignWorkspaces(now, memory);
   return memory;
 }
 
@@ -169,7 +168,9 @@ LedgerViews ReadLedger(CaptureFile& file, StackReader& stacks, uint64_t offset, 
   Memory tensors = AtPeak(file, raw, now, capture::kTensorPeak);
   Memory driver = AtPeak(file, raw, now, capture::kDriverPeak);
   const bool by_driver = driver.tensors + driver.other > tensors.tensors + tensors.other;
-  return {std::move(now), std::move(by_driver ? driver : tensors)};
+  Memory& peak = by_driver ? driver : tensors;
+  AssignWorkspaces(now, peak);
+  return {std::move(now), std::move(peak)};
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness import SCENARIOS, GiB, marked, place
-from test_pytorch import BERT, called_from, tensors
+from test_pytorch import BERT, assert_steps_go_to_their_lines, tensors
 
 PYTHON = os.environ["GPUWATCH_MATRIX_PYTHON"]
 
@@ -23,14 +23,7 @@ def test_tensors_equal_the_counters_and_go_to_the_user_s_lines(machine):
             assert gpu["breakdown"]["tensors"] + gpu["breakdown"]["cache"] == counters["reserved"]
             process.stdin.write("\n")
             process.stdin.flush()
-
-    step = [s for s in tensors(report) if place(s) != marked(BERT, "weights")]
-    right = [s for s in step if place(s) == called_from(s) and not s["user_frame_inferred"]]
-    total = sum(site["allocated_bytes"] for site in step)
-    assert sum(site["allocated_bytes"] for site in right) >= 0.99 * total
-    # A gradient for each of BERT-base's 109 million weights, in each of two steps.
-    backward = [s for s in right if place(s) == marked(BERT, "backward")]
-    assert sum(site["allocated_bytes"] for site in backward) > 2 * 4 * 109e6
+    assert_steps_go_to_their_lines(report)
 
 
 @pytest.mark.parametrize("expandable", ["False", "True"])

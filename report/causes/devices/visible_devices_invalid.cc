@@ -37,9 +37,8 @@ std::optional<Finding> Misspelt(const Process& process) {
 }
 
 bool Exists(const Selector& selector, const std::vector<MachineGpu>& machine) {
-  return machine.empty() || std::ranges::any_of(machine, [&](const MachineGpu& gpu) {
-           return selector.index == static_cast<int>(gpu.index) || selector.Starts(gpu.uuid);
-         });
+  return machine.empty() ||
+         std::ranges::any_of(machine, [&](const MachineGpu& gpu) { return selector.Names(gpu); });
 }
 
 }  // namespace

@@ -7,10 +7,7 @@ namespace gpuwatch {
 
 std::optional<Finding> WeightsTooBig(const Oom& oom) {
   if (oom.failure.request != Request::kTensor) return std::nullopt;
-  // A state dict may be moved by hand, a tensor at a time.
-  const bool by_hand = !HasRunAModel(oom.memory) && oom.phase == Phase::kOther &&
-                       LineHas(oom.failure.stack->user, {".to(", ".cuda("}) &&
-                       LineHas(oom.failure.stack->user, {"state", "weight", "param"});
+  const bool by_hand = !HasRunAModel(oom.memory) && IsWeightsMove(*oom.failure.stack);
   const bool loading =
       oom.phase == Phase::kWeights || oom.phase == Phase::kCheckpointLoad || by_hand;
   const Blocks weights = oom.BlocksWhere([&](const capture::Block& block, Phase phase) {
