@@ -73,7 +73,11 @@ def test_an_edit_keeps_every_other_byte_and_is_written_only_on_request(machine):
 
     script.write_bytes(original)
     (machine.folder / "link.py").symlink_to(script.name)
-    done = machine.gpuwatch("fix", "--gpu", "2GiB", "--apply", sys.executable, "link.py")
+    words = ["fix", "--gpu", "2GiB", "--apply"]
+    done = machine.gpuwatch(*words, sys.executable, "link.py")
+    assert (done.returncode, script.read_bytes()) == (125, original) and "--unsafe" in done.stderr
+    assert "expected to keep the results, though that wasn't" in " ".join(done.stdout.split())
+    done = machine.gpuwatch(*words, "--unsafe", sys.executable, "link.py")
     assert done.returncode == 0 and "+ total += loss.item()" in done.stdout, done
     assert (script.read_bytes(), script.stat().st_mode & 0o777) == (wanted, 0o751)
     assert {path.name for path in machine.folder.iterdir()} == {script.name, "link.py", "tmp"}
@@ -188,7 +192,7 @@ def start(machine, *options):
 
 def test_a_file_that_was_saved_meanwhile_is_left_alone(machine):
     script = machine.script(LEAK)
-    with start(machine, "--apply") as process:
+    with start(machine, "--apply", "--unsafe") as process:
         next(line for line in process.stderr if "run 1" in line)
         script.write_text(edited := script.read_text() + "# a new thought\n")
         _, errors = process.communicate()
@@ -208,7 +212,7 @@ def test_ctrl_c_gives_the_best_so_far(machine):
         time.sleep(300 * (not inputs[0].is_cuda and not outputs[0].is_cuda))
     """)
     before = script.read_text()
-    with start(machine, "--apply") as process:
+    with start(machine, "--apply", "--unsafe") as process:
         next(line for line in process.stderr if "cpu()" in line and "GiB (" in line)
         process.send_signal(signal.SIGINT)
         output, _ = process.communicate()

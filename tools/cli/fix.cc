@@ -15,8 +15,12 @@ std::string Apply(const FixOptions& options, std::filesystem::file_time_type beg
                   fix::Outcome& outcome) try {
   if (!outcome.is_enough || outcome.draft.Alterations().files.empty()) return "";
   if (outcome.was_interrupted) return "it was interrupted, so no file was written";
-  if (outcome.draft.WorstEffect() == Effect::kChangesResults && !options.unsafe) {
-    return "no file was written, because this changes the results. To accept that, add --unsafe";
+  if (!options.unsafe) {
+    return std::string("no file was written, because ") +
+           (outcome.draft.WorstEffect() == Effect::kChangesResults
+                ? "this changes the results"
+                : "gpuwatch hasn't checked that this keeps the results") +
+           ". To accept that, add --unsafe";
   }
   fix::Apply(outcome.draft, began);
   outcome.applied = true;

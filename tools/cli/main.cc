@@ -111,7 +111,7 @@ CLI::App* AddFix(CLI::App& app, FixOptions& options) {
       options.trials);
   fix->add_flag("--apply", options.apply, "Make the edits in your files");
   fix->add_flag("--unsafe", options.unsafe,
-                "With --apply, also make edits that change the results");
+                "Let --apply make edits, though they may change the results");
   fix->footer(
       "This runs the command several times on a simulated GPU. Only --apply changes your files.\n"
       "Exit status: 0 if it is fixed or fits already; 3 if it isn't fixed; 4 if that is unknown;\n"

@@ -24,7 +24,9 @@ std::string Assignments(const std::map<std::string, std::string>& environment) {
 
 std::string Consequences(const Tried& tried) {
   constexpr const char* kEffects[] = {
-      "", "keeps the results", "changes the results only by rounding", "changes the results"};
+      "", "is expected to keep the results, though that wasn't checked",
+      "is expected to change the results only by rounding, though that wasn't checked",
+      "changes the results"};
   const Change& change = tried.change;
   std::string text =
       StrCat("This ", tried.saves >= kMiB ? StrCat("saves ", Size(tried.saves), ", and ") : "",
@@ -79,8 +81,7 @@ void WriteNextStep(const Outcome& outcome, Page& page) {
     page.Line("Make the edits by hand, or with:")
         .Line(StrCat("  gpuwatch fix ",
                      outcome.gpu_option ? "--gpu " + ShellWord(*outcome.gpu_option) + " " : "",
-                     "--apply ", draft.WorstEffect() == Effect::kChangesResults ? "--unsafe " : "",
-                     CommandText(original)),
+                     "--apply --unsafe ", CommandText(original)),
               Page::kAdvice);
   }
   if (outcome.applied) page.Line("The edits above are now in your files.");
