@@ -14,14 +14,17 @@ COMMIT = "c0ffee" * 6 + "c0ff"
 class Hub(http.server.ThreadingHTTPServer):
     """Serves each folder's files as the repository `tests/NAME`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder = folder
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.sent = {}  # bytes, by the file's name
         self.writes = []  # the path of each request that wasn't a read
         self.takes_ranges = True
         self.token = None  # that a gated repository asks for
+        self.hiccups = {}  # by method, the statuses that the next requests for files get
         self.broken = ()  # files that are cut short
 
     def variables(self, cache):
@@ -74,6 +77,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return self.answer(401, X_Error_Code="GatedRepo")
         if not file or not (path := hub.folder / file[1] / file[2]).is_file():
             return self.answer(404, X_Error_Code="EntryNotFound")
+        if statuses := hub.hiccups.get(self.command):
+            return self.answer(statuses.pop())
         size = path.stat().st_size
         asked = hub.takes_ranges and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
         start, end = (int(asked[1]), min(int(asked[2] or size) + 1, size)) if asked else (0, size)
@@ -88,7 +93,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 self.connection.sendfile(source, start, count)
 
     do_HEAD = do_GET
-    do_PUT = do_POST
+    do_PUT = do_PATCH = do_DELETE = do_POST
 
 
 def tag(path):
@@ -96,8 +101,8 @@ def tag(path):
 
 
 @contextlib.contextmanager
-def serving(folder):
-    with Hub(folder) as hub:
+def serving(folder, tls=None):
+    with Hub(folder, tls) as hub:
         threading.Thread(target=hub.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield hub

@@ -1,6 +1,8 @@
 """What the tests of the private layer share."""
 
+import contextlib
 import re
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -52,7 +54,14 @@ def add(folder, *names):
 
 def command(machine, code, launcher="simulate", options=(), name="train.py"):
     script = machine.script(PRELUDE + textwrap.dedent(code), name)
-    return [GPUWATCH, *LAUNCHERS[launcher], *options, sys.executable, script]
+    return [
+        GPUWATCH,
+        LAUNCHERS[launcher][0],
+        *options,
+        *LAUNCHERS[launcher][1:],
+        sys.executable,
+        script,
+    ]
 
 
 def simulate(machine, work, code, launcher="simulate", options=(), status=0, **others):
@@ -64,3 +73,16 @@ def simulate(machine, work, code, launcher="simulate", options=(), status=0, **o
 def written(done, work):
     """Where the run says that its copy of the working folder is."""
     return Path(re.search(r"It wrote \d+ files? in (.*)", done.stderr)[1] + str(work))
+
+
+@contextlib.contextmanager
+def started(machine, work, code, launcher):
+    """Gives the process once the program has printed "saved"."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    options = machine.options({}) | {"cwd": work}
+    with subprocess.Popen(command(machine, code, launcher), **pipes, **options) as process:
+        try:
+            assert "saved\n" in process.stdout
+            yield process
+        finally:
+            process.kill()

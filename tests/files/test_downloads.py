@@ -50,3 +50,19 @@ def test_torch_hub_and_an_upload(machine, work, hub):
     done = simulate(machine, work, code, "fit", env=env)
     assert [path.name for path in work.rglob("*") if path.is_file()] == ["real.pth"]
     assert hub.writes == [] and "tests/mine on the Hugging Face Hub" in done.stdout + done.stderr
+
+
+def test_no_call_changes_the_hub_even_before_anything_is_made_up(machine, work, hub, launcher):
+    code = """
+        import huggingface_hub as hub
+        api = hub.HfApi(token="hf_mine")
+        api.delete_repo("tests/small"), api.create_repo("tests/small")
+        hub.delete_branch("tests/small", branch="old"), hub.create_tag("tests/small", tag="v1")
+        api.move_repo("tests/small", "tests/other"), api.super_squash_history("tests/small")
+        api.update_repo_settings("tests/small", private=False), api.restart_space("tests/small")
+        assert api.delete_file("before.json", "tests/small").commit_url
+        assert "before.json" in api.list_repo_files("tests/small")
+        made_up()
+    """
+    done = simulate(machine, work, code, launcher, env=machine.env | hub.variables(work))
+    assert hub.writes == [] and "tests/small on the Hugging Face Hub" in done.stderr

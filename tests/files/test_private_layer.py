@@ -12,7 +12,7 @@ from multiprocessing import shared_memory
 
 import pytest
 from harness import MiB
-from layered import add, command, simulate, tree, written
+from layered import add, command, simulate, started, tree, written
 
 pytestmark = pytest.mark.simulated_only
 
@@ -36,19 +36,6 @@ DESTROYERS = {
 }
 SAVE_AND_WAIT = "save('best.pt', made_up()); os.remove('last.pt'); print('saved', flush=True)\n"
 SAVE_AND_WAIT += "time.sleep(60)"
-
-
-@contextlib.contextmanager
-def started(machine, work, code, launcher):
-    """Gives the process once the program has printed "saved"."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    options = machine.options({}) | {"cwd": work}
-    with subprocess.Popen(command(machine, code, launcher), **pipes, **options) as process:
-        try:
-            assert "saved\n" in process.stdout
-            yield process
-        finally:
-            process.kill()
 
 
 def used_bytes(folder):
@@ -169,24 +156,43 @@ def test_a_database_that_a_real_job_is_writing(machine, work, journal):
         assert real.execute("select count(*) from runs").fetchone() == (16,)
 
 
-def test_a_large_file_is_copied_only_when_it_is_written(machine, work):
+def test_a_large_file_that_is_opened_for_writing_stays_sparse(machine, work):
     (work / "tokens.bin").write_bytes(b"\1" * 8 * MiB)
     os.truncate(work / "tokens.bin", 64 * MiB)
     before = tree(work)
     reads = "import numpy; tokens = numpy.memmap('tokens.bin'); assert tokens.sum() == 8 << 20\n"
-    simulate(machine, work, reads + "made_up(); del tokens")
-    assert used_bytes(machine.folder / "tmp") < MiB
+    assert simulate(machine, work, reads + "made_up(); del tokens").stderr == ""
     done = simulate(machine, work, reads + "tokens[-1] = 7")
     assert (written(done, work) / "tokens.bin").read_bytes()[-2:] == b"\0\7"
     assert used_bytes(written(done, work)) < 9 * MiB and tree(work) == before
 
 
-def test_a_full_disk_is_a_clear_error(machine, work):
-    small = machine.folder / "tmp"
+def on_a_small_disk(machine, megabytes):
+    """The words before a command that give it a TMPDIR of this size."""
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode != 0:
         pytest.skip("can't make a small disk without a user namespace")
+    mount = f'mount -t tmpfs -o size={megabytes}m x {machine.folder / "tmp"}; exec "$@"'
+    return ["unshare", "-rm", "sh", "-c", mount, "-"]
+
+
+def test_a_file_that_is_too_large_to_copy_is_read_and_never_silently_written(machine, work):
+    (work / "tokens.bin").write_bytes(b"\1" * 80 * MiB)
+    before = tree(work)
+    code = """
+        import numpy
+        tokens = numpy.memmap("tokens.bin")
+        print(tokens.sum() >> 20, flush=True)
+        tokens[0] = 7
+        print("wrote")
+    """
+    done = machine.execute(*on_a_small_disk(machine, 100), *command(machine, code), cwd=work)
+    assert (done.returncode, done.stdout) == (-signal.SIGSEGV, "80\n")
+    assert "tokens.bin is too large to copy" in done.stderr and tree(work) == before
+
+
+def test_a_full_disk_is_a_clear_error(machine, work):
     code = "made_up(); save('best.pt', b'1' * (40 << 20))"
-    mount = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size=32m x {small}; exec "$@"', "-"]
+    mount = on_a_small_disk(machine, 32)
     done = machine.execute(*mount, *command(machine, code, "fit", ["--format", "json"]), cwd=work)
     assert done.returncode == 4 and not (work / "best.pt").exists()
     assert "disk is full" in json.loads(done.stdout)["reason"] and "TMPDIR" in done.stdout

@@ -50,13 +50,15 @@ void RefuseOtherWrites(const std::vector<fs::path>& writable) {
     syscall(kAddRule, *rules, 1, &rule, 0);
   };
   std::error_code error;
-  for (const fs::path& path : writable) {
-    // Only a rule for its folder lets a file be made or removed.
-    allow(fs::is_directory(path, error) ? path : path.parent_path(), all);
+  // A rule for a folder covers all that is below it, so a file has one of its own.
+  for (const fs::path& path : writable) allow(path, fs::is_directory(path, error) ? all : on_files);
+  // People keep data in /dev/shm, and a link or a disk in /dev may lead to more.
+  for (const auto& entry : fs::directory_iterator("/dev", error)) {
+    if (entry.path() != "/dev/shm" && !entry.is_symlink(error) && !entry.is_block_file(error)) {
+      allow(entry.path(), entry.path() == "/dev/mqueue" ? all : on_files);
+    }
   }
-  for (const char* devices : {"/dev", "/proc"}) allow(devices, on_files);
-  // For semaphores and queues.
-  for (const char* memory : {"/dev/shm", "/dev/mqueue"}) allow(memory, all);
+  allow("/proc", on_files);
   // The shell opened these for the command, which may open them again as /dev/stdout.
   for (const auto& entry : fs::directory_iterator("/proc/self/fd", error)) {
     if ((fcntl(std::stoi(entry.path().filename()), F_GETFL) & O_ACCMODE) != O_RDONLY) {

@@ -26,7 +26,7 @@ struct Contents {
   std::vector<fs::path> needless;  // by their own paths, and with every folder ahead of its entries
 };
 
-// A small file is copied as soon as it is opened for writing.
+// A file is copied as soon as it is opened for writing, or locked.
 bool IsUnchanged(const fs::path& own, const fs::path& real) {
   const auto facts = [](const fs::path& path) {
     struct stat status = {};
@@ -45,7 +45,8 @@ Contents Survey(const Layer& layer) {
        at.increment(error)) {
     const fs::path real = at->path().string().substr(layer.files().string().size());
     const std::string link = at->is_symlink(error) ? fs::read_symlink(*at, error) : "";
-    if (link == kDeleted && real.filename() != kFolderMark) contents.removed.push_back(real);
+    if (link == kDeleted && fs::exists(fs::symlink_status(real, error)))
+      contents.removed.push_back(real);
     const bool is_result = link.empty() ? at->is_regular_file(error) && !IsUnchanged(*at, real)
                                         : link != kDeleted && !link.starts_with(kMoved);
     is_result && !absl::StrContains(real.string(), "/__pycache__/")
@@ -171,6 +172,7 @@ void Settle(const Layer& layer) {
   Shared& shared = layer.shared();
   if (shared.settling.exchange(true)) return;
   layer.KeepDownloads();
+  layer.SettleOpenings();
   if (shared.refusal_unsaid) std::cerr << kRefusalStart << shared.refused.data() << kRefusalEnd;
   if (const std::string trouble = layer.Trouble(); !trouble.empty()) {
     std::cerr << "gpuwatch: " << Printable(trouble) << ".\n";

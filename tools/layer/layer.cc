@@ -85,31 +85,54 @@ bool IsInside() { return getenv(kVariable) != nullptr; }
 
 Layer::Layer(const fs::path& folder, const Openings& openings)
     : folder_(Canonical(folder)), shared_(MakeShared(folder_)) {
-  std::string listed;
+  std::string folders;
+  std::string named;
   writable_ = openings.paths;
-  writable_.insert(writable_.end(), {DefaultFolder(), folder_});
+  writable_.insert(writable_.end(), {DefaultFolder() / "", folder_});
   for (fs::path& path : writable_) {
     const bool is_folder = !path.has_filename();
     path = Canonical(path);
     fs::create_directories(is_folder ? path : path.parent_path());
-    listed += path.string() + '\0';
   }
-  Store(listed, shared_->real_paths);
+  for (const fs::path& path : writable_) {
+    const bool is_covered = std::ranges::any_of(writable_, [&](const fs::path& folder) {
+      return path.string().starts_with((folder / "").string());
+    });
+    if (fs::is_directory(path)) {
+      folders += path.string() + '\0';
+    } else if (!is_covered) {
+      named += real_files_.emplace_back(path).string() + '\0';
+    }
+  }
+  Store(folders, shared_->real_folders);
+  Store(named, shared_->real_files);
+  // The kernel can let the run write one file only if that exists. The run doesn't see it yet.
+  for (const fs::path& path : real_files_) {
+    if (!Descriptor(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666)) continue;
+    fs::create_symlink(kDeleted, MakePlace(placeholders_.emplace_back(path)));
+  }
   if (openings.captures.empty()) return;
   const fs::path& captures = writable_.emplace_back(Canonical(openings.captures));
-  capture::MakeFolders(captures.parent_path().c_str());
+  if (access(captures.c_str(), F_OK) != 0 && capture::MakeFolders(captures.c_str())) {
+    placeholders_.push_back(captures);
+  }
   Store(captures, shared_->captures);
   // Each of gpuwatch's files is named after its run, and a run after its host.
   Store(absl::StrCat(capture::HostName().c_str(), "-"), shared_->capture_prefix);
 }
 
-void Layer::Put(const fs::path& named, const std::string& bytes) const {
-  const fs::path path = Canonical(named);
+fs::path Layer::MakePlace(const fs::path& path) const {
   fs::path own = files();
   for (const fs::path& name : path.parent_path().relative_path()) {
-    mkdir((own /= name).c_str(), kStandIn);
+    const fs::path outer = std::exchange(own, own / name);
+    if (mkdir(own.c_str(), kStandIn) == 0) utimensat(AT_FDCWD, outer.c_str(), kStandInTimes, 0);
   }
-  own /= path.filename();
+  return own / path.filename();
+}
+
+void Layer::Put(const fs::path& named, const std::string& bytes) const {
+  const fs::path path = Canonical(named);
+  const fs::path own = MakePlace(path);
   if (!(std::ofstream(own) << bytes << std::flush)) shared_->disk_full = true;
   if (struct stat real = {}; stat(path.c_str(), &real) == 0) chmod(own.c_str(), real.st_mode);
 }
@@ -127,7 +150,7 @@ void Layer::Restore() const {
   shared_->made_up = shared_->disk_full = shared_->refusal_unsaid = false;
   shared_->refused = {};
   shared_->copy_count = 0;
-  std::ranges::for_each(shared_->listens, [](auto& listens) { listens = false; });
+  std::ranges::for_each(shared_->peers, [](auto& word) { word = 0; });
 }
 
 void Layer::Enter() const {
@@ -154,6 +177,28 @@ void Layer::KeepDownloads() const {
         AddToCache(own, real)) {
       unlink(own.c_str());
     }
+  }
+}
+
+void Layer::SettleOpenings() const {
+  std::error_code error;
+  for (const fs::path& path : placeholders_) {
+    const fs::path own = files().string() + path.string();
+    const bool is_hidden = fs::read_symlink(own, error) == kDeleted;
+    // A file that the run has made and left empty has nothing in the layer.
+    if ((fs::is_directory(path, error) || fs::exists(fs::symlink_status(own, error))) &&
+        fs::is_empty(path, error) && fs::remove(path, error) && is_hidden) {
+      fs::remove(own, error);
+    }
+  }
+  for (const fs::path& path : real_files_) {
+    const fs::path own = files().string() + path.string();
+    const fs::file_status status = fs::symlink_status(own, error);
+    if (!fs::is_regular_file(status) && !fs::is_directory(status)) continue;
+    // The marks of what the run moved there stay in the layer.
+    const auto options = fs::copy_options::recursive | fs::copy_options::overwrite_existing;
+    fs::copy(own, path, options | fs::copy_options::skip_symlinks, error);
+    if (!error) RemoveTree(own);
   }
 }
 

@@ -37,6 +37,10 @@ class Layer {
   // Adds the downloads that the run finished to their real caches, and takes them from the layer.
   void KeepDownloads() const;
 
+  // Really writes what the run has left in the layer under the name of one of its real files. It
+  // removes the files and the folder of captures that were made for the run, if it didn't use them.
+  void SettleOpenings() const;
+
   // Empty, or why what the run did can't be trusted.
   [[nodiscard]] std::string Trouble() const;
 
@@ -45,8 +49,13 @@ class Layer {
   [[nodiscard]] Shared& shared() const { return *shared_; }
 
  private:
+  // Makes the stand-ins above a path, and gives its place in the layer.
+  [[nodiscard]] std::filesystem::path MakePlace(const std::filesystem::path& path) const;
+
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> writable_;
+  std::vector<std::filesystem::path> real_files_;
+  std::vector<std::filesystem::path> placeholders_;
   Shared* shared_;
 };
 

@@ -30,12 +30,14 @@ inline constexpr std::string_view kFolderMark = ".gpuwatch-mark";
 
 // The mode of a folder that is in the layer only to hold something. The real one's mode is shown.
 inline constexpr mode_t kStandIn = S_ISVTX | S_IRWXU;
+// Its times, until the run adds or removes an entry. The real folder's are shown if they are later.
+inline constexpr timespec kStandInTimes[2] = {};
 
 // Shorter than PATH_MAX, because hooks may run on a 16 KiB stack.
 inline constexpr size_t kLongestPath = 1280;
 
-// A copy that has to be found by the real file's identity, because that file has other names or was
-// open when it was copied.
+// A copy that has to be found by the real file's identity, because that file has other names, or
+// was changed through a descriptor after the run had moved it.
 struct NumberedCopy {
   dev_t device;
   ino_t inode;
@@ -50,6 +52,7 @@ struct Shared {
   std::atomic<uint64_t> generation;  // grows when a path may lead to another folder than before
   std::atomic<bool> made_up;         // from now on, nothing may leave the run
   std::atomic<bool> disk_full;
+  std::atomic<int> files_written;  // counts each open for writing, apart from Python's bytecode
 
   // `gpuwatch simulate` becomes the command, which asks the keeper for the last words as it exits.
   pid_t command;
@@ -59,13 +62,15 @@ struct Shared {
 
   std::array<ino_t, 2> output_inodes;  // of the stdout and stderr with which the run began
 
-  std::array<char, 8192> real_paths;        // where writes go through; each ends with a NUL
+  // Where writes go through. Each path ends with a NUL.
+  std::array<char, 8192> real_folders;
+  std::array<char, 8192> real_files;        // these can be written in place, and no more
   std::array<char, kLongestPath> captures;  // here they do too, for names that begin as follows
   std::array<char, 80> capture_prefix;
 
   std::array<char, 512> refused;  // who the run wasn't allowed to send to, separated by ", "
   bool refusal_unsaid;
-  std::array<std::atomic<bool>, 2 << 16> listens;  // by port, and then by a hash of a socket's name
+  std::array<std::atomic<uint64_t>, 1 << 16> peers;  // a set of hashes: see preload/peers.cc
 
   std::atomic<int> copy_count;
   std::array<NumberedCopy, 1024> copies;
@@ -73,7 +78,7 @@ struct Shared {
 
 inline constexpr char kRefusalStart[] = "gpuwatch: refused to connect to ";
 inline constexpr char kRefusalEnd[] =
-    ", because a simulated run's results are made up, and must not leave it\n";
+    ", because a simulated run must not change a server, or send out its made-up results\n";
 
 // The layer's own renames and links carry this in their unused last argument: see confine.cc.
 inline constexpr uint32_t kOwnCall = 0x6c61'7972;

@@ -59,6 +59,23 @@ const sigset_t* Unblocked(int how, const sigset_t* signals, sigset_t&& kept) {
 
 }  // namespace
 
+// libc gained its statx late, so Node and Rust's library make that call through this function. The
+// filter can't take it over, because that would end every static program that only reads.
+[[gnu::visibility("default")]] long SystemCall(long, long, long, long, long, long,
+                                               long) __asm__("syscall");
+long SystemCall(long call, long a, long b, long c, long d, long e, long f) {
+  if (call == SYS_statx) {
+    return statx(static_cast<int>(a), reinterpret_cast<const char*>(b), static_cast<int>(c), d,
+                 reinterpret_cast<struct statx*>(e));
+  }
+  constexpr long kLargestError = 4095;
+  asm volatile("mov %4, %%r10; mov %5, %%r8; mov %6, %%r9; syscall"
+               : "+a"(call)
+               : "D"(a), "S"(b), "d"(c), "g"(d), "g"(e), "g"(f)
+               : "rcx", "r8", "r9", "r10", "r11", "memory");
+  return call < 0 && call >= -kLargestError ? Fail(static_cast<int>(-call)) : call;
+}
+
 // clang-format off
 HOOK(int, sigprocmask, (int how, const sigset_t* to, sigset_t* old), return real(how, Unblocked(how, to, {}), old))
 HOOK(int, pthread_sigmask, (int how, const sigset_t* to, sigset_t* old), return real(how, Unblocked(how, to, {}), old))

@@ -22,8 +22,10 @@ bool Mark(const Name& place, bool taken, std::string_view kind, std::string_view
 }
 
 bool MarkFolder(const Node& node, bool shows_real) {
-  return Mark(Name(node.own).Add("/").Add(kFolderMark), /*taken=*/true,
-              shows_real ? kMoved : kDeleted, shows_real ? node.real.view() : "");
+  const Name mark = Name(node.own).Add("/").Add(kFolderMark);
+  const SameFolderTimes same(mark.view());
+  return Mark(mark, /*taken=*/true, shows_real ? kMoved : kDeleted,
+              shows_real ? node.real.view() : "");
 }
 
 // Whether `test` holds for each name in a folder. It is given the folder's descriptor too.
@@ -78,23 +80,23 @@ bool EndsWithDot(std::string_view path) {
   return name == "." || name == ".." || name.empty();
 }
 
-// Between the layer and a place that is really written, which may be on another disk.
-bool MoveAcross(Node& from, const Node& to) {
+// To a place that is really written, which may be on another disk.
+bool MoveOut(Node& from, const Node& to) {
   // It may have marks in it. Callers copy a folder that is on another disk.
-  if (from.is_folder() && !from.writes_through) return errno = EXDEV, false;
+  if (from.is_folder() && (from.in_layer || !from.writes_through)) return errno = EXDEV, false;
   if (!from.writes_through && !CopyIn(from)) return false;
   const char* source = (from.writes_through ? from.real : from.own).c_str();
-  const char* target = (to.writes_through ? to.real : to.own).c_str();
-  if (!to.writes_through && !MakeFolders(to)) return false;
+  const char* target = to.path().data();
   if (syscall(SYS_rename, source, target) != 0) {
-    if (!S_ISREG(from.status.st_mode)) return false;
+    if (!S_ISREG(from.status.st_mode) || (from.writes_through && !to.is_named_file)) return false;
     // A link here would lead the copy to a file that isn't ours to write.
-    if (to.marked || (to.exists && S_ISLNK(to.status.st_mode))) syscall(SYS_unlink, target);
+    if (to.exists && S_ISLNK(to.status.st_mode)) syscall(SYS_unlink, target);
     if (!CopyFile(source, target, from.status, /*with_contents=*/true) ||
         syscall(SYS_unlink, source) != 0) {
       return false;
     }
   }
+  if (to.is_named_file) syscall(SYS_unlink, to.own.c_str());
   return from.writes_through || Hide(from);
 }
 
@@ -109,6 +111,20 @@ bool MoveWithin(Node& from, const Node& to) {
     return Mark(to.own, to.in_layer || to.marked, kMoved, from.real.view()) && Hide(from);
   }
   return Checked(syscall(SYS_rename, from.own.c_str(), to.own.c_str())) == 0 && Hide(from);
+}
+
+bool Move(Node& from, Node& to) {
+  if (to.is_named_file) to.writes_through = S_ISREG(from.status.st_mode);
+  // The layer is no place for the only copy of a real file, so that stays where it is.
+  if (from.writes_through && (!to.writes_through || from.is_named_file)) {
+    from.writes_through = false;
+    if (!CopyIn(from)) return false;
+    if (!from.is_named_file) {
+      Tell("the run moved ", from.path(),
+           " to where --write doesn't reach, so the real one stays, and won't be written");
+    }
+  }
+  return to.writes_through ? MoveOut(from, to) : MoveWithin(from, to);
 }
 
 }  // namespace
@@ -127,9 +143,8 @@ const char* PrepareToAlter(int folder, const char* path, int how, Node& node) {
   if (struct stat file; by_descriptor && (error != 0 || !node.writes_through) &&
                         fstat(folder, &file) == 0 && S_ISREG(file.st_mode) &&
                         (error != 0 || !node.exists || node.status.st_ino != file.st_ino)) {
-    NoteDescriptor(folder);
-    return StopBorrowing(LinkTo(folder).c_str()) ? (node.own = WorkFile(NumberOf(file))).c_str()
-                                                 : nullptr;
+    const int number = CopyInOpenFile(folder);
+    return number < 0 ? nullptr : (node.own = WorkFile(number)).c_str();
   }
   if (error != 0) return Fail<const char*>(error);
   if (!node.exists) return Fail<const char*>(by_descriptor ? EBADF : ENOENT);
@@ -138,11 +153,16 @@ const char* PrepareToAlter(int folder, const char* path, int how, Node& node) {
                        syscall(SYS_access, node.readable(), W_OK) == 0;
   if (!allowed) return Fail<const char*>(EPERM);
   if (!CopyIn(node)) return nullptr;
-  if (node.is_folder()) syscall(SYS_chmod, node.own.c_str(), node.status.st_mode | S_IRWXU);
+  if (node.is_folder()) {
+    // It is no stand-in from now on, so its own mode and times are shown.
+    const timespec times[] = {node.status.st_atim, node.status.st_mtim};
+    syscall(SYS_utimensat, AT_FDCWD, node.own.c_str(), times, 0);
+    syscall(SYS_chmod, node.own.c_str(), node.status.st_mode | S_IRWXU);
+  }
   return node.own.c_str();
 }
 
-const char* PrepareToOpen(int folder, const char* path, bool may_borrow, int& flags, Node& node) {
+const char* PrepareToOpen(int folder, const char* path, bool may_withhold, int& flags, Node& node) {
   const bool only_path = (flags & O_PATH) != 0;
   const bool creates = !only_path && (flags & O_CREAT) != 0;
   const bool writes = !only_path && (flags & (O_ACCMODE | O_TRUNC)) != 0;
@@ -150,9 +170,10 @@ const char* PrepareToOpen(int folder, const char* path, bool may_borrow, int& fl
   const int how =
       ((flags & O_NOFOLLOW) != 0 || exclusive ? 0 : kFollow) | (creates ? kToChange : 0);
   const auto fail = Fail<const char*>;
-  if (!writes) flags &= ~O_SYNC;  // or it would pass for borrowed
+  if (!writes) flags &= ~O_SYNC;  // or it would pass for withheld
   if (const int error = Resolve(folder, path, how, node)) return fail(error);
   if (node.writes_through) return node.readable();
+  if (writes && !Contains(node.path(), "/__pycache__/")) ++Layer()->files_written;
   if (!node.exists) {
     if (!creates) return fail(ENOENT);
     if (std::string_view(path).ends_with('/')) return fail(EISDIR);
@@ -164,16 +185,31 @@ const char* PrepareToOpen(int folder, const char* path, bool may_borrow, int& fl
   }
   if (node.in_layer || !S_ISREG(node.status.st_mode)) return node.readable();
   flags &= ~O_CREAT;
-  SaveMappings(node.status);
-  if (!node.numbered && NumberOf(node.status) >= 0) {
-    return PrepareToOpen(folder, path, may_borrow, flags, node);
-  }
   if (!writes) return node.readable();
   if (syscall(SYS_access, node.real.c_str(), W_OK) != 0) return nullptr;
-  if (may_borrow && (flags & (O_ACCMODE | O_TRUNC | O_APPEND)) == O_RDWR && MayBorrow(node)) {
-    return flags = (flags & ~O_ACCMODE) | kBorrowed, node.readable();
+  if (may_withhold && (flags & (O_ACCMODE | O_TRUNC | O_APPEND)) == O_RDWR && !node.numbered &&
+      IsTooLargeToCopy(node.status)) {
+    Tell("", node.path(),
+         " is too large to copy, so the simulated run can only read it. A write will fail or crash "
+         "the program.");
+    return flags = (flags & ~O_ACCMODE) | kWithheld, node.readable();
   }
   return CopyIn(node, (flags & O_TRUNC) == 0) ? node.own.c_str() : nullptr;
+}
+
+void WriteThroughIfNamed(const char* own, int file) {
+  if (file < 0 || Layer() == nullptr || AsSeen(own) == own || !IsNamedFile(AsSeen(own))) return;
+  const Lock lock;
+  Node node;
+  if (Resolve(AT_FDCWD, own, 0, node) != 0 || !node.is_named_file ||
+      !S_ISREG(node.status.st_mode) || node.status.st_size > 0) {
+    return;
+  }
+  const int flags = static_cast<int>(syscall(SYS_fcntl, file, F_GETFL));
+  if (Repoint(file, node.real.c_str(), (flags & (O_ACCMODE | O_APPEND)) | O_TRUNC)) {
+    syscall(SYS_fchmod, file, node.status.st_mode & 07777);
+    syscall(SYS_unlink, own);
+  }
 }
 
 int MakeFolder(int folder, const char* path, mode_t mode) {
@@ -222,7 +258,8 @@ int Remove(int folder, const char* path, int flags) {
   if (!node.exists) return Fail(ENOENT);
   if (node.is_folder() != as_folder) return Fail(as_folder ? ENOTDIR : EISDIR);
   if (EndsWithDot(path)) return Fail(EINVAL);
-  if (node.writes_through) {
+  // A folder that is in the layer too has real files that the run has only hidden.
+  if (node.writes_through && !node.is_named_file && !node.in_layer) {
     return Done(node, syscall(as_folder ? SYS_rmdir : SYS_unlink, node.real.c_str()) == 0);
   }
   if (node.folder_error != 0) return Fail(node.folder_error);
@@ -259,10 +296,7 @@ int Rename(int from_folder, const char* from_path, int folder, const char* path,
   if (to.exists && to.is_folder() != from.is_folder()) {
     return Fail(to.is_folder() ? EISDIR : ENOTDIR);
   }
-  const bool moved = from.writes_through != to.writes_through ? MoveAcross(from, to)
-                     : !from.writes_through
-                         ? MoveWithin(from, to)
-                         : syscall(SYS_rename, from.real.c_str(), to.real.c_str()) == 0;
+  const bool moved = Move(from, to);
   return Done(to, moved), Done(from, moved);
 }
 

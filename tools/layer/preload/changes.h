@@ -36,12 +36,12 @@ int Altering(int folder, const char* path, int how, Call call) {
   return own == nullptr ? -1 : static_cast<int>(call(own));
 }
 
-// Gives the path to open, or null. It may turn `flags` into those of a borrowed file.
-const char* PrepareToOpen(int folder, const char* path, bool may_borrow, int& flags, Node& node);
+// Gives the path to open, or null. It may turn `flags` into those of a withheld file.
+const char* PrepareToOpen(int folder, const char* path, bool may_withhold, int& flags, Node& node);
 
 // `call` is given a path and flags.
 template <typename Call>
-auto Opening(int folder, const char* path, int flags, bool may_borrow, Call call) {
+auto Opening(int folder, const char* path, int flags, bool may_withhold, Call call) {
   using Result = decltype(call(path, flags));
   const bool reads = (flags & O_PATH) != 0 || (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == 0;
   Node node;
@@ -50,7 +50,7 @@ auto Opening(int folder, const char* path, int flags, bool may_borrow, Call call
   const int before = errno;
   std::optional<Lock> lock;
   if (!reads) lock.emplace();
-  const char* own = PrepareToOpen(folder, path, may_borrow, flags, node);
+  const char* own = PrepareToOpen(folder, path, may_withhold, flags, node);
   if (own == nullptr)
     return reads && errno == ENAMETOOLONG ? call(path, flags) : Fail<Result>(errno);
   // To open a pipe may take for ever.
@@ -58,6 +58,9 @@ auto Opening(int folder, const char* path, int flags, bool may_borrow, Call call
   errno = before;
   return call(own, flags);
 }
+
+// Call with what was opened at `own`. A new file that --write names becomes the real one.
+void WriteThroughIfNamed(const char* own, int file);
 
 int MakeFolder(int folder, const char* path, mode_t mode);
 int MakeSymbolicLink(const char* target, int folder, const char* path);

@@ -1,33 +1,29 @@
 #include "tools/layer/preload/copies.h"
 
 #include <linux/fs.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
 
-#include "tools/layer/descriptor.h"
+#include "tools/layer/preload/databases.h"
 
 namespace gpuwatch::layer {
 namespace {
-
-// Up to this size a copy costs less than borrowing does, and the run's processes all share it.
-constexpr off_t kLargestCopiedAtOpen = 1 << 20;
 
 constinit std::atomic<int> highest_descriptor = 15;
 
 bool HasRoomToNumber() { return Layer()->copy_count < std::ssize(Layer()->copies); }
 
 // As without the layer, what this process has open shows the writes that follow.
-void MoveDescriptors(const struct stat& real, const char* copy, int highest) {
-  for (int file = 0; file <= highest; ++file) {
+void MoveDescriptors(const struct stat& real, const char* copy) {
+  for (int file = 0; file <= highest_descriptor; ++file) {
     struct stat status;
     if (syscall(SYS_fstat, file, &status) != 0 || status.st_ino != real.st_ino ||
         status.st_dev != real.st_dev ||
         (syscall(SYS_fcntl, file, F_GETFL) & (O_ACCMODE | O_PATH)) != O_RDONLY) {
       continue;
     }
-    const Descriptor moved(copy, IsBorrowed(file) ? O_RDWR : O_RDONLY);
-    syscall(SYS_lseek, *moved, syscall(SYS_lseek, file, 0, SEEK_CUR), SEEK_SET);
-    syscall(SYS_dup3, *moved, file, syscall(SYS_fcntl, file, F_GETFD) != 0 ? O_CLOEXEC : 0);
+    Repoint(file, copy, O_RDONLY);
   }
 }
 
@@ -44,11 +40,6 @@ int MakeNumberedCopy(const char* source, const struct stat& real, bool with_cont
   return Layer()->copy_count++;
 }
 
-void Follow(const struct stat& real, const char* copy) {
-  MoveDescriptors(real, copy, highest_descriptor);
-  MoveMappings(real, copy);
-}
-
 // Makes `work` a copy of a file that isn't a folder.
 bool Duplicate(Node& node, const Name& work, bool with_contents) {
   const struct stat& real = node.status;
@@ -58,9 +49,8 @@ bool Duplicate(Node& node, const Name& work, bool with_contents) {
            Checked(syscall(SYS_symlink, target.c_str(), work.c_str())) == 0;
   }
   if (!S_ISREG(real.st_mode)) return errno = EPERM, false;
-  // One that is large may be borrowed, here or by another process.
-  if (!node.numbered && HasRoomToNumber() &&
-      (real.st_nlink > 1 || (with_contents && real.st_size > kLargestCopiedAtOpen))) {
+  if (with_contents && !node.numbered && IsDatabase(node.real)) return CopyDatabase(node, work);
+  if (!node.numbered && HasRoomToNumber() && real.st_nlink > 1) {
     const int number = MakeNumberedCopy(node.real.c_str(), real, with_contents);
     if (number < 0) return false;
     node.real = WorkFile(number);
@@ -70,21 +60,52 @@ bool Duplicate(Node& node, const Name& work, bool with_contents) {
                        : CopyFile(node.real.c_str(), work.c_str(), real, with_contents);
 }
 
-}  // namespace
-
-bool MayBorrow(const Node& node) {
-  return !node.numbered && node.status.st_size > kLargestCopiedAtOpen && HasRoomToNumber();
+bool MakeStandIn(std::string_view own) {
+  const Name path(own);
+  if (struct stat there; Lstat(path, there)) return true;
+  const SameFolderTimes same(own);
+  return Checked(syscall(SYS_mkdir, path.c_str(), kStandIn)) == 0 &&
+         syscall(SYS_utimensat, AT_FDCWD, path.c_str(), kStandInTimes, 0) == 0;
 }
 
-bool StopBorrowing(const char* source) {
+}  // namespace
+
+bool IsTooLargeToCopy(const struct stat& status) {
+  constexpr int64_t kNeverTooLarge = int64_t{64} << 20;
+  constexpr int64_t kMostCopied = int64_t{8} << 30;
+  const int64_t bytes = status.st_blocks * S_BLKSIZE;
+  if (bytes <= kNeverTooLarge) return false;
+  struct statfs disk = {};
+  syscall(SYS_statfs, FilesFolder().data(), &disk);
+  return bytes > std::min(kMostCopied, static_cast<int64_t>(disk.f_bavail) * disk.f_bsize / 2);
+}
+
+int CopyInOpenFile(int file) {
   struct stat real;
-  if (syscall(SYS_stat, source, &real) != 0) return false;
-  const int number = MakeNumberedCopy(source, real, /*with_contents=*/true);
-  if (number < 0) return false;
-  // If it still has its name, the user should find the copy under that name.
-  if (Node node; Resolve(AT_FDCWD, source, kFollow, node) == 0 && node.numbered) CopyIn(node);
-  Follow(real, WorkFile(number).c_str());
-  return true;
+  if (syscall(SYS_fstat, file, &real) != 0) return -1;
+  const int number = MakeNumberedCopy(LinkTo(file).c_str(), real, /*with_contents=*/true);
+  NoteDescriptor(file);
+  if (number >= 0) MoveDescriptors(real, WorkFile(number).c_str());
+  return number;
+}
+
+bool Repoint(int file, const char* path, int flags) {
+  const Descriptor moved(path, flags);
+  syscall(SYS_lseek, *moved, syscall(SYS_lseek, file, 0, SEEK_CUR), SEEK_SET);
+  return syscall(SYS_dup3, *moved, file, syscall(SYS_fcntl, file, F_GETFD) != 0 ? O_CLOEXEC : 0) >=
+         0;
+}
+
+SameFolderTimes::SameFolderTimes(std::string_view own)
+    : folder_(Name(UpTo(own, own.rfind('/'))).c_str(), O_RDONLY) {
+  syscall(SYS_fstat, *folder_, &before_);
+}
+
+SameFolderTimes::~SameFolderTimes() {
+  const int error = errno;
+  const timespec times[] = {before_.st_atim, before_.st_mtim};
+  syscall(SYS_utimensat, *folder_, nullptr, times, 0);
+  errno = error;
 }
 
 void NoteDescriptor(int file) {
@@ -96,10 +117,7 @@ bool MakeFolders(const Node& node) {
   ++Layer()->generation;
   const std::string_view path = node.own.view();
   for (size_t end = FilesFolder().size(); (end = path.find('/', end + 1)) < path.size();) {
-    if (Checked(syscall(SYS_mkdir, Name(UpTo(path, end)).c_str(), kStandIn)) != 0 &&
-        errno != EEXIST) {
-      return false;
-    }
+    if (!MakeStandIn(UpTo(path, end))) return false;
   }
   return ++Layer()->generation, true;
 }
@@ -108,16 +126,17 @@ bool CopyIn(Node& node, bool with_contents) {
   if (node.in_layer) return true;
   if (!MakeFolders(node)) return false;
   if (node.is_folder()) {
-    node.in_layer = Checked(syscall(SYS_mkdir, node.own.c_str(), kStandIn)) == 0;
+    node.in_layer = MakeStandIn(node.own.view());
     return ++Layer()->generation, node.in_layer;
   }
+  const SameFolderTimes same(node.own.view());
   // Readers take no lock, so a copy gets its name only when it is whole. An empty one is at once.
   const bool at_once = !with_contents && !node.marked;
   const Name work = at_once ? node.own : WorkFile(-1);
   if (!at_once) syscall(SYS_unlink, work.c_str());
   node.in_layer = Duplicate(node, work, with_contents) &&
                   (at_once || Checked(syscall(SYS_rename, work.c_str(), node.own.c_str())) == 0);
-  if (node.in_layer && S_ISREG(node.status.st_mode)) Follow(node.status, node.own.c_str());
+  if (node.in_layer && S_ISREG(node.status.st_mode)) MoveDescriptors(node.status, node.own.c_str());
   node.marked = node.marked && !node.in_layer;
   return node.in_layer;
 }

@@ -1,34 +1,47 @@
-// How a real file comes to have a copy in the layer. Each of these needs the Lock, and sets errno
-// where it gives false.
+// Copy-up: how a real file comes to have a copy in the layer. That happens as soon as the run opens
+// it for writing, so every process that can write it shares one copy.
+//
+// Each of these needs the Lock, and sets errno where it gives false.
 #pragma once
 
+#include "tools/layer/descriptor.h"
 #include "tools/layer/preload/view.h"
 
 namespace gpuwatch::layer {
 
-// A large file that is opened for reading and writing is often only read, as by SQLite or
-// np.memmap. So the program gets the real file, read-only, until its first write fails for that.
+// A data set is often opened for reading and writing, as by np.memmap or SQLite, and then only
+// read. One that is too large to copy is opened read-only, so that a write fails and is never lost.
 // Such a descriptor is known by these flags, which mean nothing on a read-only one.
-inline constexpr int kBorrowed = O_RDONLY | O_DSYNC;
-inline bool IsBorrowed(int file) {
-  return (syscall(SYS_fcntl, file, F_GETFL) & (O_ACCMODE | O_DSYNC)) == kBorrowed;
+inline constexpr int kWithheld = O_RDONLY | O_DSYNC;
+inline bool IsWithheld(int file) {
+  return (syscall(SYS_fcntl, file, F_GETFL) & (O_ACCMODE | O_DSYNC)) == kWithheld;
 }
-bool MayBorrow(const Node& node);
-// Points this process's descriptors and mappings of a borrowed file at a copy. `source` opens it.
-bool StopBorrowing(const char* source);
+bool IsTooLargeToCopy(const struct stat& status);
 
 // A descriptor of a real file, which has to follow if the file is copied.
 void NoteDescriptor(int file);
+// Points a descriptor at another file, at the same offset.
+bool Repoint(int file, const char* path, int flags);
+
+// Keeps the times of the folder that holds `own`, across a change that the program didn't make.
+class SameFolderTimes {
+ public:
+  explicit SameFolderTimes(std::string_view own);
+  SameFolderTimes(const SameFolderTimes&) = delete;
+  ~SameFolderTimes();
+
+ private:
+  Descriptor folder_;
+  struct stat before_ = {};
+};
 
 // Makes the folders above `node.own`.
 bool MakeFolders(const Node& node);
 // Makes `node.own` the thing itself, unless it is already.
 bool CopyIn(Node& node, bool with_contents = true);
+// For a real file that has lost its name in the run. Gives the number of its copy, or -1.
+int CopyInOpenFile(int file);
 // Copies the parts that hold data, so that a sparse file stays sparse.
 bool CopyFile(const char* from, const char* to, const struct stat& status, bool with_contents);
-
-// Defined in mappings.cc.
-void MoveMappings(const struct stat& real, const char* copy);
-void SaveMappings(const struct stat& real);
 
 }  // namespace gpuwatch::layer

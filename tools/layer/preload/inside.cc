@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <ctime>
 #include <utility>
@@ -34,7 +35,7 @@ Shared* Map(const char* folder) {
   const auto fill = [](auto& text, const char* with) {
     snprintf(text.data(), text.size(), "%s", with ? with : "");
   };
-  fill(mapped->real_paths, getenv(capture::kSimulatedVariable));
+  fill(mapped->real_files, getenv(capture::kSimulatedVariable));
   fill(mapped->captures, getenv(capture::kOutVariable));
   gethostname(mapped->capture_prefix.data(), mapped->capture_prefix.size());
   return mapped;
@@ -87,6 +88,20 @@ bool Say(std::string_view text) {
          syscall(SYS_write, STDERR_FILENO, text.data(), text.size()) > 0;
 }
 
+void MakePrintable(char* text, size_t size) {
+  std::replace_if(
+      text, text + size, [](char c) { return c < ' ' || c > '~'; }, '?');
+}
+
+[[gnu::noinline]] void Tell(std::string_view before, std::string_view name,
+                            std::string_view after) {
+  const int error = errno;
+  Name text = Name("gpuwatch: ").Add(before).Add(name).Add(after);
+  MakePrintable(const_cast<char*>(text.c_str()), text.view().size());
+  Say(text.Add("\n").view());
+  errno = error;
+}
+
 long Checked(long result) {
   if (result < 0 && (errno == ENOSPC || errno == EDQUOT)) shared->disk_full = true;
   return result;
@@ -102,6 +117,11 @@ void* Next(std::atomic<void*>& known, const char* name) {
   });
   // Each libc lacks a few of the names, and their hooks don't need it.
   return known = found != nullptr ? found : reinterpret_cast<void*>(abort);
+}
+
+// For tools/fit/inside/preloading.py.
+extern "C" [[gnu::visibility("default")]] int gpuwatch_layer_files_written() {
+  return Layer()->files_written;
 }
 
 // The simulated driver calls it when the program reads a result, and Python at hollow weights.

@@ -76,6 +76,10 @@ inline Text<32> LinkTo(int file) { return Text<32>().Add("/proc/self/fd/%d", fil
 
 // Gives false if stderr is no longer the user's.
 bool Say(std::string_view text);
+// Says a sentence about a name that came from the program.
+void Tell(std::string_view before, std::string_view name, std::string_view after);
+// Such a name must not steer the user's terminal.
+void MakePrintable(char* text, size_t size);
 // Passes on the result of a change to the layer, and tells the user if it failed on a full disk.
 long Checked(long result);
 

@@ -76,8 +76,8 @@ DIR* List(DIR* stream) {
   if (in_layer || in_machine) {
     auto* listing = new Listing;
     std::unordered_set<std::string> taken;
-    listing->Add((in_layer ? node.own : Name(MachineFolder()).Add(path.view())).c_str(), true,
-                 taken);
+    if (in_machine) listing->Add(Name(MachineFolder()).Add(path.view()).c_str(), true, taken);
+    if (in_layer) listing->Add(node.own.c_str(), true, taken);
     if (!in_layer || node.has_real) {
       listing->Add(in_layer && !node.real.empty() ? node.real.c_str() : path.c_str(), false, taken);
     }
@@ -106,8 +106,9 @@ int CopyNextEntry(Listing& listing, dirent* to, dirent** result) {
 using Filter = int (*)(const dirent*);
 using Order = int (*)(const void*, const void*);
 
-int Scan(const char* path, dirent*** result, Filter filter, Order order) {
-  DIR* stream = opendir(path);
+int Scan(int folder, const char* path, dirent*** result, Filter filter, Order order) {
+  const int file = openat(folder, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  DIR* stream = file < 0 ? nullptr : fdopendir(file);
   if (stream == nullptr) return -1;
   std::vector<void*> chosen;
   while (const dirent* entry = readdir(stream)) {
@@ -145,7 +146,8 @@ HOOK(int, readdir_r, (DIR* stream, dirent* to, dirent** result), LISTED(CopyNext
 HOOK(int, readdir64_r, (DIR* stream, dirent* to, dirent** result), LISTED(CopyNextEntry(*listing, to, result), stream, to, result))
 HOOK(long, telldir, (DIR* stream), LISTED(static_cast<long>(listing->next), stream))
 HOOK(void, seekdir, (DIR* stream, long place), LISTED(void(listing->next = place), stream, place))
-HOOK_AND_64(int, scandir, (const char* path, dirent*** to, Filter filter, Order order), return Scan(path, to, filter, order))
+HOOK_AND_64(int, scandir, (const char* path, dirent*** to, Filter filter, Order order), return Scan(AT_FDCWD, path, to, filter, order))
+HOOK_AND_64(int, scandirat, (int folder, const char* path, dirent*** to, Filter filter, Order order), return Scan(folder, path, to, filter, order))
 HOOK_AND_64(int, glob, (const char* pattern, int flags, void* on_error, glob_t* found), return real(pattern, ThroughHooks(flags, found), on_error, found))
 // clang-format on
 

@@ -1,58 +1,15 @@
 #include "tools/layer/preload/network.h"
 
-#include <arpa/inet.h>
 #include <netdb.h>
-#include <sys/un.h>
 
 #include <algorithm>
 
-#include "interpose/base/hash.h"
 #include "tools/layer/descriptor.h"
 #include "tools/layer/preload/changes.h"
+#include "tools/layer/preload/peers.h"
 
 namespace gpuwatch::layer {
 namespace {
-
-struct Address {
-  Address(const sockaddr* from, socklen_t from_size)
-      : size(from == nullptr ? 0 : std::min<socklen_t>(from_size, sizeof(sockaddr_un))) {
-    std::copy_n(reinterpret_cast<const char*>(from), size, reinterpret_cast<char*>(&storage));
-  }
-  // `call` is getsockname's or getpeername's number.
-  Address(int call, int socket) { size = syscall(call, socket, &storage, &size) == 0 ? size : 0; }
-
-  [[nodiscard]] bool is_local() const { return any.sa_family == AF_UNIX; }
-  [[nodiscard]] bool is_internet() const {
-    return any.sa_family == AF_INET || any.sa_family == AF_INET6;
-  }
-  [[nodiscard]] bool is_file() const { return is_local() && local.sun_path[0] != '\0'; }
-  [[nodiscard]] std::string_view local_name() const {
-    const size_t used = std::max<size_t>(size, sizeof(sa_family_t)) - sizeof(sa_family_t);
-    return is_file() ? local.sun_path : From({local.sun_path, used}, 1);
-  }
-  [[nodiscard]] Text<64> host() const {
-    char text[INET6_ADDRSTRLEN] = "";
-    inet_ntop(any.sa_family,
-              any.sa_family == AF_INET ? static_cast<const void*>(&v4.sin_addr) : &v6.sin6_addr,
-              text, sizeof(text));
-    return Text<64>().Add("%s", text);
-  }
-  // Whether a process of the run has taken this port or name, to be called on it.
-  [[nodiscard]] std::atomic<bool>& listens() const {
-    constexpr size_t kPorts = 1 << 16;
-    return Layer()->listens[is_local() ? kPorts + Hash().AddBytes(local_name()).value() % kPorts
-                                       : v4.sin_port];
-  }
-
-  union {
-    sockaddr_storage storage = {};
-    sockaddr any;
-    sockaddr_in v4;
-    sockaddr_in6 v6;
-    sockaddr_un local;
-  };
-  socklen_t size = sizeof(storage);
-};
 
 // The latest lookups, so that a refusal can give the name that the program asked for.
 struct Lookup {
@@ -74,10 +31,7 @@ void NoteLookup(const char* name, const addrinfo* found) {
 bool IsFenced() { return Layer() != nullptr && Layer()->made_up && fetches == 0; }
 
 void SayRefused(Text<160> name) {
-  // The name came from the program, and must not steer the user's terminal.
-  auto* letters = const_cast<char*>(name.c_str());
-  std::replace_if(
-      letters, letters + name.view().size(), [](char c) { return c < ' ' || c > '~'; }, '?');
+  MakePrintable(const_cast<char*>(name.c_str()), name.view().size());
   const Lock lock;
   auto& all = Layer()->refused;
   const size_t used = strlen(all.data());
@@ -104,19 +58,17 @@ bool Refuse(const Address& peer, int error) {
   return errno = error, false;
 }
 
-// Binds a socket to the address for a moment. Gives 0 if it is this machine's and nobody has it.
-int Probe(const Address& address) {
-  const Descriptor probe(syscall(SYS_socket, address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  setsockopt(*probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-  return syscall(SYS_bind, *probe, &address.any, address.size) == 0 ? 0 : errno;
-}
-
-bool IsOfTheRun(Address peer) {
-  if (!peer.listens()) return false;
-  if (peer.is_local()) return true;
-  peer.v4.sin_port = 0;
-  return Probe(peer) == 0;
+// HTTP/2 begins with "PRI", and then hides its methods.
+bool BeginsChangingRequest(std::string_view data) {
+  constexpr size_t kLongestMethod = 16;
+  constexpr size_t kLongestLine = 1 << 14;
+  constexpr std::string_view kReads[] = {"GET", "HEAD", "OPTIONS", "PROPFIND", "CONNECT"};
+  const auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
+  const std::string_view start = UpTo(data, kLongestMethod);
+  const std::string_view method(start.begin(), std::ranges::find_if_not(start, is_capital));
+  if (method.empty() || !From(data, method.size()).starts_with(' ')) return false;
+  const std::string_view line = UpTo(data, UpTo(data, kLongestLine).find('\n'));
+  return std::ranges::count(kReads, method) == 0 && Contains(line, " HTTP/");
 }
 
 // Looking up a user's name, or drawing a window, keeps no result.
@@ -124,12 +76,6 @@ bool IsSystemService(std::string_view name) {
   constexpr std::string_view kServices[] = {"/sss/",      "/nscd/",     "/nslcd/",  "winbind",
                                             "/systemd/u", ".X11-unix/", "/wayland-"};
   return std::ranges::any_of(kServices, [&](auto service) { return Contains(name, service); });
-}
-
-bool IsStream(int socket) {
-  int type = 0;
-  socklen_t size = sizeof(type);
-  return getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type != SOCK_DGRAM;
 }
 
 // Calls `call` with the address of a socket's file at `path`, which may be too long for one.
@@ -154,10 +100,11 @@ int Connect(int socket, const sockaddr* to, socklen_t size, Call call) {
     return Reading(AT_FDCWD, peer.local.sun_path, kFollow,
                    [&](const char* own) { return AtFile(own, false, call); });
   }
+  if (Layer() != nullptr && !IsStream(socket)) NoteCalled(socket, peer);
   // A rank may call before another listens, and then the kernel refuses it. To connect a UDP socket
   // sends nothing, and is how programs learn this machine's address.
-  const bool allowed = !IsFenced() || !peer.is_internet() || !IsStream(socket) ||
-                       Probe(peer) == 0 || IsOfTheRun(peer);
+  const bool allowed = !IsFenced() || !peer.is_internet() || !IsStream(socket) || IsVacant(peer) ||
+                       IsOfTheRun(socket, peer);
   return allowed || Refuse(peer, ECONNREFUSED) ? call(to, size) : -1;
 }
 
@@ -170,39 +117,55 @@ int Bind(int socket, const sockaddr* to, socklen_t size, Call call) {
                          : Making(AT_FDCWD, asked.local.sun_path,
                                   [&](const char* own) { return AtFile(own, true, call); });
   if (result != 0) return Fail(errno == EEXIST ? EADDRINUSE : errno);
-  if (!IsStream(socket) && (asked.is_local() || asked.v4.sin_port != 0)) {
-    Address(SYS_getsockname, socket).listens() = true;
-  }
+  if (!IsStream(socket)) NoteReachable(socket);
   return 0;
 }
 
-// Before the call too, since a caller may come at once.
-void NoteListening(int socket) {
-  const Address own(SYS_getsockname, socket);
-  if (Layer() != nullptr && (own.is_local() || own.v4.sin_port != 0)) own.listens() = true;
+// These pass on the result of the call that found the peer.
+int Accepted(int connection) {
+  if (connection >= 0) NoteCaller(connection, Address(SYS_getpeername, connection));
+  return connection;
+}
+ssize_t Received(ssize_t result, int socket, const void* from, socklen_t size) {
+  if (result >= 0 && from != nullptr && size > 0 && !IsStream(socket))
+    NoteCaller(socket, Address(static_cast<const sockaddr*>(from), size));
+  return result;
 }
 
 }  // namespace
 
-bool MaySend(int file, const sockaddr* to, socklen_t size) {
-  if (!IsFenced()) return true;
+bool MaySend(int file, std::string_view start, const sockaddr* to, socklen_t size) {
+  if (Layer() == nullptr) return true;
   const int error = errno;
-  const Address peer =
-      to != nullptr && size > 0 ? Address(to, size) : Address(SYS_getpeername, file);
+  const bool is_addressed = to != nullptr && size > 0;
+  if (is_addressed) NoteCalled(file, Address(to, size));
+  if (!IsFenced() && (fetches > 0 || !BeginsChangingRequest(start))) return errno = error, true;
+  const Address peer = is_addressed ? Address(to, size) : Address(SYS_getpeername, file);
   const auto is_output = [&] {
     struct stat status;
     return syscall(SYS_fstat, file, &status) == 0 &&
            std::ranges::count(Layer()->output_inodes, status.st_ino) > 0;
   };
   // A local peer with no name is the other end of a pair, or has called us.
-  const bool allowed =
-      peer.is_local()
-          ? peer.local_name().empty() || IsOfTheRun(peer) || IsSystemService(peer.local_name())
-          : !peer.is_internet() || Address(SYS_getsockname, file).listens() || IsOfTheRun(peer);
-  return allowed || is_output() ? (errno = error, true) : Refuse(peer, ECONNRESET);
+  const bool is_nobody = peer.is_local()
+                             ? peer.local_name().empty() || IsSystemService(peer.local_name())
+                             : !peer.is_internet();
+  const bool allowed = is_nobody || HasCalled(file, peer) || IsOfTheRun(file, peer);
+  if (allowed || is_output()) return errno = error, true;
+  // A client may pass over the error, and wait for an answer or send the rest of its request.
+  if (IsStream(file)) shutdown(file, SHUT_RDWR);
+  return Refuse(peer, ECONNRESET);
 }
 
-// For inside/downloads.py and inside/trackers.py.
+// For the Python in tools/layer/inside. A connection without a descriptor is known only by its
+// host.
+extern "C" [[gnu::visibility("default")]] int gpuwatch_layer_may_send(int file, const char* data,
+                                                                      size_t size,
+                                                                      const char* host) {
+  if (file >= 0) return MaySend(file, {data, size});
+  if (fetches > 0 || !BeginsChangingRequest({data, size})) return 1;
+  return SayRefused(Text<160>().Add("%s", host)), 0;
+}
 extern "C" [[gnu::visibility("default")]] void gpuwatch_layer_count_fetches(int change) {
   fetches += change;
 }
@@ -214,13 +177,20 @@ extern "C" [[gnu::visibility("default")]] void gpuwatch_layer_refuse(const char*
 #define WITH_ADDRESS [&](const sockaddr* own, socklen_t own_size) { return real(socket, own, own_size); }
 HOOK(int, connect, (int socket, const sockaddr* to, socklen_t size), return Connect(socket, to, size, WITH_ADDRESS))
 HOOK(int, bind, (int socket, const sockaddr* to, socklen_t size), return Bind(socket, to, size, WITH_ADDRESS))
-HOOK(int, listen, (int socket, int backlog), NoteListening(socket); return real(socket, backlog) == 0 ? (NoteListening(socket), 0) : -1)
+// Before the call too, since a caller may come at once.
+HOOK(int, listen, (int socket, int backlog), NoteReachable(socket); return real(socket, backlog) == 0 ? (NoteReachable(socket), 0) : -1)
+HOOK(int, accept, (int socket, sockaddr* from, socklen_t* size), return Accepted(real(socket, from, size)))
+HOOK(int, accept4, (int socket, sockaddr* from, socklen_t* size, int flags), return Accepted(real(socket, from, size, flags)))
+HOOK(ssize_t, recvfrom, (int socket, void* data, size_t size, int flags, sockaddr* from, socklen_t* from_size),
+     const ssize_t result = real(socket, data, size, flags, from, from_size); return Received(result, socket, from, from && from_size ? *from_size : 0))
+HOOK(ssize_t, recvmsg, (int socket, msghdr* message, int flags),
+     const ssize_t result = real(socket, message, flags); return result < 0 ? result : Received(result, socket, message->msg_name, message->msg_namelen))
 HOOK(int, getaddrinfo, (const char* name, const char* service, const addrinfo* hints, addrinfo** found),
      const int result = real(name, service, hints, found); if (result == 0) NoteLookup(name, *found); return result)
-HOOK(ssize_t, send, (int socket, const void* data, size_t size, int flags), return MaySend(socket) ? real(socket, data, size, flags) : -1)
+HOOK(ssize_t, send, (int socket, const void* data, size_t size, int flags), return MaySend(socket, BytesAt(data, size)) ? real(socket, data, size, flags) : -1)
 HOOK(ssize_t, sendto, (int socket, const void* data, size_t size, int flags, const sockaddr* to, socklen_t to_size),
-     return MaySend(socket, to, to_size) ? real(socket, data, size, flags, to, to_size) : -1)
-#define MAY_SEND(message) MaySend(socket, static_cast<const sockaddr*>((message).msg_name), (message).msg_namelen)
+     return MaySend(socket, BytesAt(data, size), to, to_size) ? real(socket, data, size, flags, to, to_size) : -1)
+#define MAY_SEND(message) MaySend(socket, FirstOf((message).msg_iov, static_cast<ssize_t>((message).msg_iovlen)), static_cast<const sockaddr*>((message).msg_name), (message).msg_namelen)
 HOOK(ssize_t, sendmsg, (int socket, const msghdr* message, int flags), return MAY_SEND(*message) ? real(socket, message, flags) : -1)
 HOOK(int, sendmmsg, (int socket, mmsghdr* all, unsigned count, int flags),
      return std::all_of(all, all + count, [&](const mmsghdr& one) { return MAY_SEND(one.msg_hdr); }) ? real(socket, all, count, flags) : -1)

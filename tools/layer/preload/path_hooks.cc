@@ -24,14 +24,14 @@ constinit std::atomic<void*> libc_openat = nullptr;
 
 // By libc, where a thread that waits to open a pipe can be cancelled.
 int Open(int folder, Path path, int flags, mode_t mode) {
-  return Opening(folder, path, flags, /*may_borrow=*/true, [&](Path own, int with) {
+  return Opening(folder, path, flags, /*may_withhold=*/true, [&](Path own, int with) {
     const int file = reinterpret_cast<decltype(&openat)>(LibcOpenat())(folder, own, with, mode);
     if (Layer() != nullptr) NoteDescriptor(static_cast<int>(Checked(file)));
+    WriteThroughIfNamed(own, file);
     return file;
   });
 }
 
-// stdio writes by calls that we can't see, so a stream never borrows its file.
 template <typename Call>
 FILE* OpenStream(Path path, std::string_view mode, Call call) {
   mode = UpTo(mode, mode.find(','));
@@ -39,8 +39,11 @@ FILE* OpenStream(Path path, std::string_view mode, Call call) {
                     (mode.starts_with('r') ? 0 : O_CREAT) | (mode.starts_with('w') ? O_TRUNC : 0) |
                     (Contains(mode, "x") ? O_EXCL : 0);
   if (path == nullptr) return call(path);
-  return Opening(kHere, path, flags, /*may_borrow=*/false,
-                 [&](Path own, int) { return call(own); });
+  return Opening(kHere, path, flags, /*may_withhold=*/false, [&](Path own, int) {
+    FILE* stream = call(own);
+    if (stream != nullptr) WriteThroughIfNamed(own, fileno(stream));
+    return stream;
+  });
 }
 
 // libc fills in the end of the name, which the program has to learn.
@@ -140,7 +143,7 @@ int SetOwner(int folder, Path path, uid_t user, gid_t group, int flags) {
 }
 
 int Truncate(Path path, off_t size) {
-  return Opening(kHere, path, O_WRONLY | (size == 0 ? O_TRUNC : 0), /*may_borrow=*/false,
+  return Opening(kHere, path, O_WRONLY | (size == 0 ? O_TRUNC : 0), /*may_withhold=*/false,
                  [&](Path own, int) { return static_cast<int>(syscall(SYS_truncate, own, size)); });
 }
 

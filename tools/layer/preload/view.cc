@@ -67,12 +67,17 @@ bool HasOwnEnding(std::string_view name) {
   return std::ranges::count(kEndings, From(name, name.rfind('.'))) > 0;
 }
 
+bool IsAmong(const char* listed, std::string_view path) {
+  for (; *listed; listed += strlen(listed) + 1) {
+    if (path == listed) return true;
+  }
+  return false;
+}
+
 bool IsListed(std::string_view path) {
   const Shared& shared = *Layer();
   if (path == "/dev" || path == "/proc" || path == "/sys") return true;
-  for (const char* listed = shared.real_paths.data(); *listed; listed += strlen(listed) + 1) {
-    if (path == listed) return true;
-  }
+  if (IsAmong(shared.real_folders.data(), path)) return true;
   const std::string_view name = BaseName(path);
   const std::string_view prefix = shared.capture_prefix.data();
   return !prefix.empty() && name.starts_with(prefix) && HasOwnEnding(name) &&
@@ -103,6 +108,7 @@ void MergeFolders(Node& node) {
     // Python's importer lists a folder again when this changes.
     if (std::pair(real.st_mtime, real.st_mtim.tv_nsec) >
         std::pair(shown.st_mtime, shown.st_mtim.tv_nsec)) {
+      shown.st_atim = real.st_atim;
       shown.st_mtim = real.st_mtim;
       shown.st_ctim = real.st_ctim;
     }
@@ -115,7 +121,6 @@ void MergeFolders(Node& node) {
 
 // Goes from a folder to one of its entries.
 int Step(Node& node, std::string_view name, bool to_change) {
-  const bool look_in_layer = node.in_layer || node.writes_through;
   node.folder_in_layer = node.in_layer;
   const char* folder = node.real.empty() ? "/" : node.real.c_str();
   node.folder_error = to_change && node.has_real && syscall(SYS_access, folder, W_OK) ? errno : 0;
@@ -130,7 +135,11 @@ int Step(Node& node, std::string_view name, bool to_change) {
   // People keep data in /dev/shm, as in any other folder.
   node.writes_through = IsListed(node.path()) || (node.writes_through && node.path() != "/dev/shm");
   if (node.writes_through) node.real.Cut(0).Add(node.path()), node.has_real = true;
-  node.in_layer = !node.writes_through && look_in_layer && Lstat(node.own, node.status);
+  node.is_named_file = node.has_real && node.real.view() == node.path() && IsNamedFile(node.path());
+  node.in_layer = node.folder_in_layer && Lstat(node.own, node.status);
+  // A name stays in the layer once the run has moved its real file away, so that file is kept.
+  const bool is_taken = node.in_layer && node.status.st_mode != (S_IFDIR | kStandIn);
+  node.writes_through = (node.writes_through || node.is_named_file) && !is_taken;
   struct stat real;
   node.covers = node.has_real && to_change && (!node.in_layer || Lstat(node.real, real));
   node.marked = node.in_layer && S_ISLNK(node.status.st_mode) && ReadMark(node.own, node);
@@ -146,6 +155,7 @@ int Step(Node& node, std::string_view name, bool to_change) {
     node.in_layer = Lstat(node.own, node.status);
   }
   if (node.is_folder() && node.in_layer) MergeFolders(node);
+  node.writes_through = node.writes_through && node.has_real && node.real.view() == node.path();
   if (const int number = node.in_layer || node.writes_through ? -1 : NumberOf(node.status);
       number >= 0) {
     node.numbered = Lstat(node.real = WorkFile(number), node.status);
@@ -184,7 +194,7 @@ void StartAtRoot(Node& node) {
   node.own.Cut(0).Add(FilesFolder());
   node.real.Cut(0);
   node.exists = node.has_real = node.in_layer = true;
-  node.marked = node.numbered = false;
+  node.marked = node.numbered = node.is_named_file = false;
   node.writes_through = IsListed("/");
   node.status = {.st_mode = S_IFDIR};
 }
@@ -279,6 +289,8 @@ void Disguise(struct stat& status) {
     status.st_nlink = copy.links;
   }
 }
+
+bool IsNamedFile(std::string_view path) { return IsAmong(Layer()->real_files.data(), path); }
 
 std::string_view AsSeen(std::string_view path) {
   const std::string_view rest = From(path, FilesFolder().size());

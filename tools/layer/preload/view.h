@@ -22,6 +22,7 @@ struct Node {
   bool marked = false;    // `own` is a mark
   bool numbered = false;  // `real` is a NumberedCopy
   bool writes_through = false;
+  bool is_named_file = false;  // by --write, which lets it be written in place, but not removed
 
   bool folder_in_layer = true;
   // These two are found only with kToChange.
@@ -41,6 +42,8 @@ int Resolve(int folder, const char* path, int how, Node& node);
 void Disguise(struct stat& status);
 // Gives the number of the real file's NumberedCopy, or -1.
 int NumberOf(const struct stat& status);
+
+bool IsNamedFile(std::string_view path);
 
 // Turns a place in the layer into the path by which the program knows it.
 std::string_view AsSeen(std::string_view path);

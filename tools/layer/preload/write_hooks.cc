@@ -1,10 +1,12 @@
-// The calls that write to a descriptor, which may be a socket or a borrowed file.
+// The calls that write to a descriptor, which may be a socket.
 #undef _FORTIFY_SOURCE
 
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include <cstdarg>
 #include <cstdio>
+#include <span>
 
 #include "tools/layer/preload/copies.h"
 #include "tools/layer/preload/network.h"
@@ -12,21 +14,11 @@
 namespace gpuwatch::layer {
 namespace {
 
-// Gives whether it was borrowed, and is the program's own to write now.
-bool Own(int file) {
-  const int error = errno;
-  if (Layer() == nullptr || !IsBorrowed(file)) return errno = error, false;
-  const Lock lock;
-  NoteDescriptor(file);
-  return StopBorrowing(LinkTo(file).c_str());
-}
-
-// A borrowed file is read-only, so a call that succeeds costs nothing more.
+// `start` is how the data begins, where that is known.
 template <typename Call>
-auto Writing(int file, Call call) -> decltype(call()) {
-  if (!MaySend(file)) return -1;
-  auto result = call();
-  if (result < 0 && (errno == EBADF || errno == EINVAL) && Own(file)) result = call();
+auto Writing(int file, std::string_view start, Call call) -> decltype(call()) {
+  if (!MaySend(file, start)) return -1;
+  const auto result = call();
   if (result >= 0 || Layer() == nullptr || (errno != ENOSPC && errno != EDQUOT)) return result;
   Name path;
   const int error = errno;
@@ -49,59 +41,69 @@ bool AppendedAsHole(int file, const void* data, size_t size) {
          syscall(SYS_lseek, file, size, SEEK_CUR) >= 0;
 }
 
-// stdio writes by calls that we can't see, so this comes before it gets a descriptor, or flushes.
-void BeforeStdio(int file) {
-  if (!MaySend(file)) shutdown(file, SHUT_WR);
+using StreamWrite = ssize_t (*)(FILE*, const void*, ssize_t);
+constinit StreamWrite libc_stream_write = nullptr;
+
+ssize_t WriteStream(FILE* stream, const void* data, ssize_t size) {
+  if (MaySend(stream->_fileno, BytesAt(data, size))) return libc_stream_write(stream, data, size);
+  stream->_flags |= _IO_ERR_SEEN;
+  return 0;
 }
 
-// A borrowed file may be what a parent gave this process for its output.
-[[gnu::constructor]] void AtLoad() {
-  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) BeforeStdio(output), Own(output);
-}
-
-template <typename Call>
-int Control(int file, int command, Call call) {
-  if (command == F_GETFL) {
-    const int flags = call();
-    const bool borrowed = Layer() != nullptr && (flags & (O_ACCMODE | O_DSYNC)) == kBorrowed;
-    return borrowed ? (flags & ~O_DSYNC) | O_RDWR : flags;
+// stdio doesn't call `write` by that name. Every stream's output goes through one entry of these
+// tables, whichever function filled its buffer.
+[[gnu::constructor]] void FollowStreams() {
+  constexpr size_t kEntries = 21;
+  constexpr uintptr_t kPage = 4096;
+  if (Layer() == nullptr) return;
+  const auto find = [](const char* name) {
+    std::atomic<void*> unknown = nullptr;
+    return Next(unknown, name);
+  };
+  void* const plain = find("_IO_file_write");
+  libc_stream_write = reinterpret_cast<StreamWrite>(plain);
+  for (const char* table : {"_IO_file_jumps", "_IO_wfile_jumps"}) {
+    for (void*& entry : std::span(static_cast<void**>(find(table)), kEntries)) {
+      // The page stays writable, since some builds of libc keep variables on it too.
+      if (entry == plain && syscall(SYS_mprotect, reinterpret_cast<uintptr_t>(&entry) & -kPage,
+                                    kPage, PROT_READ | PROT_WRITE) == 0) {
+        entry = reinterpret_cast<void*>(WriteStream);
+      }
+    }
   }
-  const bool locks = command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||
-                     command == F_OFD_SETLKW;
-  if (!locks || Layer() == nullptr) return call();
-  // A database takes a lock before it reads, and must then see what other processes have written.
-  struct stat status;
-  if (Layer()->copy_count > 0 && syscall(SYS_fstat, file, &status) == 0 && NumberOf(status) >= 0) {
-    Own(file);
-  }
-  const int result = call();
-  return result < 0 && errno == EBADF && Own(file) ? call() : result;
 }
 
 }  // namespace
 
+// An allocator may call this before anything can be looked up, so it goes straight to the kernel.
+extern "C" [[gnu::visibility("default")]] void* mmap(void* at, size_t size, int protection,
+                                                     int flags, int file, off_t from) noexcept {
+  const auto map = [&](int with) { return syscall(SYS_mmap, at, size, with, flags, file, from); };
+  const long address = map(protection);
+  const bool is_withheld = address == -1 && errno == EACCES && IsWithheld(file);
+  return reinterpret_cast<void*>(is_withheld ? map(protection & ~PROT_WRITE) : address);
+}
+extern "C" [[gnu::visibility("default"), gnu::alias("mmap")]] void* mmap64(void*, size_t, int, int,
+                                                                           int, off_t) noexcept;
+
 // clang-format off
-#define WRITE(...) Writing(file, [&] { return real(__VA_ARGS__); })
-HOOK(ssize_t, write, (int file, const void* data, size_t size), return AppendedAsHole(file, data, size) ? size : WRITE(file, data, size))
-HOOK(ssize_t, writev, (int file, const iovec* parts, int count), return WRITE(file, parts, count))
-HOOK_AND_64(ssize_t, pwrite, (int file, const void* data, size_t size, off_t at), return WRITE(file, data, size, at))
-HOOK_AND_64(ssize_t, pwritev, (int file, const iovec* parts, int count, off_t at), return WRITE(file, parts, count, at))
-HOOK(ssize_t, pwritev2, (int file, const iovec* parts, int count, off_t at, int flags), return WRITE(file, parts, count, at, flags))
-HOOK(ssize_t, pwritev64v2, (int file, const iovec* parts, int count, off_t at, int flags), return WRITE(file, parts, count, at, flags))
-HOOK_AND_64(ssize_t, sendfile, (int file, int from, off_t* at, size_t size), return WRITE(file, from, at, size))
-HOOK(ssize_t, splice, (int from, off_t* a, int file, off_t* b, size_t size, unsigned flags), return WRITE(from, a, file, b, size, flags))
-HOOK(ssize_t, copy_file_range, (int from, off_t* a, int file, off_t* b, size_t size, unsigned flags), return WRITE(from, a, file, b, size, flags))
-HOOK_AND_64(int, ftruncate, (int file, off_t size), return WRITE(file, size))
-HOOK_AND_64(int, fallocate, (int file, int mode, off_t at, off_t size), return WRITE(file, mode, at, size))
-HOOK_AND_64(int, posix_fallocate, (int file, off_t at, off_t size), Own(file); return real(file, at, size))
-HOOK_AND_64(int, lockf, (int file, int command, off_t size), return WRITE(file, command, size))
-HOOK(FILE*, fdopen, (int file, const char* mode), if (strpbrk(mode, "wa+")) BeforeStdio(file), Own(file); return real(file, mode))
-HOOK(int, dup2, (int file, int to), if (to == STDOUT_FILENO) BeforeStdio(file); return real(file, to))
-HOOK(int, fflush, (FILE* stream), if (stream != nullptr) BeforeStdio(stream->_fileno); return real(stream))
-HOOK(int, fclose, (FILE* stream), BeforeStdio(stream->_fileno); return real(stream))
-HOOK_AND_64(int, fcntl, (int file, int command, ...),
-            va_list rest; va_start(rest, command); void* argument = va_arg(rest, void*); va_end(rest);
-            return Control(file, command, [&] { return real(file, command, argument); }))
+#define WRITE(start, ...) Writing(file, start, [&] { return real(__VA_ARGS__); })
+HOOK(ssize_t, write, (int file, const void* data, size_t size), return AppendedAsHole(file, data, size) ? size : WRITE(BytesAt(data, size), file, data, size))
+HOOK(ssize_t, writev, (int file, const iovec* parts, int count), return WRITE(FirstOf(parts, count), file, parts, count))
+HOOK_AND_64(ssize_t, pwrite, (int file, const void* data, size_t size, off_t at), return WRITE("", file, data, size, at))
+HOOK_AND_64(ssize_t, pwritev, (int file, const iovec* parts, int count, off_t at), return WRITE("", file, parts, count, at))
+HOOK(ssize_t, pwritev2, (int file, const iovec* parts, int count, off_t at, int flags), return WRITE("", file, parts, count, at, flags))
+HOOK(ssize_t, pwritev64v2, (int file, const iovec* parts, int count, off_t at, int flags), return WRITE("", file, parts, count, at, flags))
+HOOK_AND_64(ssize_t, sendfile, (int file, int from, off_t* at, size_t size), return WRITE("", file, from, at, size))
+HOOK(ssize_t, splice, (int from, off_t* a, int file, off_t* b, size_t size, unsigned flags), return WRITE("", from, a, file, b, size, flags))
+HOOK(ssize_t, copy_file_range, (int from, off_t* a, int file, off_t* b, size_t size, unsigned flags), return WRITE("", from, a, file, b, size, flags))
+HOOK_AND_64(int, fallocate, (int file, int mode, off_t at, off_t size), return WRITE("", file, mode, at, size))
+// Since glibc 2.37 these use no stream.
+#define PRINT(...) va_list rest; va_start(rest, format); const int result = __VA_ARGS__; va_end(rest); return result
+HOOK(int, vdprintf, (int file, const char* format, va_list rest), return WRITE("", file, format, rest))
+HOOK(int, __vdprintf_chk, (int file, int flag, const char* format, va_list rest), return WRITE("", file, flag, format, rest))
+HOOK(int, dprintf, (int file, const char* format, ...), PRINT(hook_vdprintf(file, format, rest)))
+HOOK(int, __dprintf_chk, (int file, int flag, const char* format, ...), PRINT(hook___vdprintf_chk(file, flag, format, rest)))
 // clang-format on
 
 }  // namespace gpuwatch::layer
