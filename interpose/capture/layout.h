@@ -17,7 +17,7 @@ enum class Ordinal : int32_t { kNone = -1 };
 namespace capture {
 
 inline constexpr char kMagic[8] = {'G', 'P', 'U', 'W', 'A', 'T', 'C', 'H'};
-inline constexpr uint32_t kVersion = 3;
+inline constexpr uint32_t kVersion = 4;
 inline constexpr char kSuffix[] = ".gpuwatch";
 inline constexpr char kCensusSuffix[] = ".census";  // in place of kSuffix
 inline constexpr char kAnswerSuffix[] = ".answer";  // the same, for a census that was asked for
@@ -341,6 +341,8 @@ enum HeaderFlag : uint32_t {
   kUnlistedBlocks = 1 << 11,
   kLoadedLate = 1 << 12,
   kUnreadError = 1 << 13,  // JAX has put its error in a result that the program has yet to read
+  kLeftAtOnce = 1 << 14,   // by _exit, as a worker does, and `exit_status` is what it gave
+  kUnknownJax = 1 << 15,   // its plugin's table isn't one that we can hook
   kMergedCode = 1 << 20,
 };
 

@@ -21,10 +21,11 @@ using pjrt::Buffer;
 using pjrt::Device;
 using pjrt::Error;
 
-// The table was put in another order in 0.57, so even a minor version may change what is there. One
-// that is newer than the last that was tested is left alone.
+// The table was put in another order in 0.57, and has only grown since. A later version's is taken
+// if it is no shorter than that of the last one that was tested.
 constexpr int kOldestVersion = 57;
-constexpr int kNewestVersion = 118;
+constexpr int kTestedVersion = 122;
+constexpr size_t kTestedFunctions = 138;
 
 // The plugin knows a pool's limit only once it has made the pool.
 void LearnLimit(const Call& call, Device* device) {
@@ -267,16 +268,24 @@ void Replace(Error* (*... hooks)(Arguments*)) REQUIRES(mutex) {
 }
 
 bool IsKnown(const pjrt::Table& real) {
-  constexpr size_t kLeastSize =
-      offsetof(pjrt::Table, functions) + sizeof(void*) * (pjrt::CompiledSizes::kIndex + 1);
-  return real.header.size >= kLeastSize && real.header.size <= sizeof(pjrt::Table) &&
-         real.major == 0 && real.minor >= kOldestVersion && real.minor <= kNewestVersion;
+  const size_t functions =
+      real.minor >= kTestedVersion ? kTestedFunctions : pjrt::CompiledSizes::kIndex + 1;
+  return real.major == 0 && real.minor >= kOldestVersion &&
+         real.header.size >= offsetof(pjrt::Table, functions) + sizeof(void*) * functions &&
+         real.header.size <= sizeof(pjrt::Table);
+}
+
+void RecordRefusal() {
+  if (!Call::MayRecord()) return;
+  const Call call("JAX", nullptr);
+  if (Recorder* recorder = Recorder::Start(call)) recorder->store.SetFlag(capture::kUnknownJax);
 }
 
 const pjrt::Table* Entry() {
   const pjrt::Table* real = reinterpret_cast<const pjrt::Table* (*)()>(real_entry.load())();
+  if (real && !IsKnown(*real)) return RecordRefusal(), real;
   const Lock lock(mutex);
-  if (!pjrt::plugin && real && IsKnown(*real)) {
+  if (!pjrt::plugin && real) {
     pjrt::plugin = real;
     memcpy(static_cast<void*>(&table), real, real->header.size);
     Replace(RecordAfter<pjrt::FromHost>, RecordAfter<pjrt::CopyToDevice>,

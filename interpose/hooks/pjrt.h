@@ -27,7 +27,7 @@ struct Table {
   Header version;
   int major;
   int minor;
-  void* functions[256];  // of which `header.size` says how many there are
+  void* functions[1024];  // of which `header.size` says how many there are
 };
 
 // The plugin's own table.

@@ -1,10 +1,14 @@
-// Writes to the environment.
+// Writes to the environment, and exits that run no handlers.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
 
 #include "interpose/capture/places.h"
 #include "interpose/loader/next.h"
 #include "interpose/tracker/devices.h"
+#include "interpose/tracker/lifetime.h"
 #include "interpose/tracker/settings.h"
 
 namespace gpuwatch {
@@ -29,6 +33,10 @@ int Write(const char* api, const void* caller, const char* text, Arguments... ar
   return result;
 }
 
+// It is looked up at load, since a signal handler must not take the loader's lock.
+constinit void* next_exit = nullptr;
+[[gnu::constructor]] void FindExit() { next_exit = NextDefinition("_exit", nullptr); }
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] int setenv(const char* name, const char* value,
@@ -43,5 +51,13 @@ extern "C" [[gnu::visibility("default")]] int unsetenv(const char* name) noexcep
 extern "C" [[gnu::visibility("default")]] int putenv(char* string) noexcept {
   return Write("putenv", __builtin_return_address(0), string, string);
 }
+
+extern "C" [[gnu::visibility("default")]] void _exit(int status) {
+  RecordImmediateExit(status);
+  if (next_exit) reinterpret_cast<void (*)(int)>(next_exit)(status);
+  for (;;) syscall(SYS_exit_group, status);
+}
+
+extern "C" [[gnu::visibility("default")]] void _Exit(int status) noexcept { _exit(status); }
 
 }  // namespace gpuwatch

@@ -33,17 +33,23 @@ void InChild() {
   MarkWatched();
 }
 
+// Gives null where this process has no capture.
+Recorder* RecordStatus(int status, capture::HeaderFlag how) {
+  Recorder* recorder = Recorder::IfStarted();
+  // A child of vfork or of a raw clone ran no fork handler.
+  if (!recorder || recorder->store.header().pid != getpid()) return nullptr;
+  recorder->store.header().exit_status = status & 0xff;
+  recorder->store.header().ended = Now();
+  recorder->store.SetFlag(how);
+  return recorder;
+}
+
 void AtExit(int status, void* /*argument*/) {
   const Call call("exit", nullptr);
-  Recorder* recorder = Recorder::IfStarted();
+  Recorder* recorder = RecordStatus(status, capture::kExited);
   if (!recorder) return;
-  capture::Header& header = recorder->store.header();
-  // A child of vfork or of a raw clone ran no fork handler.
-  if (header.pid != getpid()) return;
-  header.exit_status = status & 0xff;
-  header.ended = Now();
-  recorder->store.SetFlag(capture::kExited);
-  if (recorder->used_a_gpu || header.copy_to != 0) recorder->Notify(Reporter::Event::kExit);
+  if (recorder->used_a_gpu || recorder->store.header().copy_to != 0)
+    recorder->Notify(Reporter::Event::kExit);
 }
 
 [[gnu::constructor]] void AtStart() {
@@ -65,6 +71,8 @@ void AtExit(int status, void* /*argument*/) {
 }
 
 }  // namespace
+
+void RecordImmediateExit(int status) { RecordStatus(status, capture::kLeftAtOnce); }
 
 void WatchForks() {
   static constinit std::atomic<bool> watching = false;

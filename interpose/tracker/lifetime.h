@@ -7,4 +7,7 @@ namespace gpuwatch {
 void WatchForks();
 void WatchExit();
 
+// For _exit. It is safe in a signal handler, and after vfork.
+void RecordImmediateExit(int status);
+
 }  // namespace gpuwatch

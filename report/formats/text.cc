@@ -189,6 +189,8 @@ void WriteExitLine(const Run& run, const Process& process, Page& page) {
   if (process.Has(capture::kUnknownPython))
     absl::StrAppend(&line, "; Python ", process.python_version,
                     " is unknown, so frames are native only");
+  if (process.Has(capture::kUnknownJax))
+    line += "; this release of JAX is unknown, so an error inside its pool gets no report";
   if (process.simulation && process.simulation->zero_reads > 0) {
     line += "; simulated, and read zeros for results, so sizes may differ on hardware";
   } else if (process.simulation) {

@@ -122,6 +122,7 @@ struct Process {
   std::optional<int> rank;
   ProcessState state = ProcessState::kExited;
   int exit_status = 0;
+  int command_status = 0;  // of the command that `gpuwatch run` ran, once that has failed
   Millis started = 0;
   Millis ended = 0;  // when its exit handler ran, or 0
   uint32_t flags = 0;

@@ -98,6 +98,9 @@ std::vector<std::string> CaveatsOf(const Process& process) {
   add(process.Has(capture::kUnknownPython),
       "Python " + process.python_version +
           " is unknown to this gpuwatch, so only native frames are shown.");
+  add(process.Has(capture::kUnknownJax),
+      "This release of JAX is unknown to this gpuwatch, so its arrays aren't shown, and an error "
+      "inside its pool gets no report. A newer gpuwatch may know it.");
   add(process.Has(capture::kLoadedLate),
       "gpuwatch was loaded into a running process, so it sees only PyTorch's tensors and calls to "
       "the shared CUDA runtime. It can't see what cuBLAS, cuDNN, NCCL, CuPy or JAX take from the "

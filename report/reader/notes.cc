@@ -33,6 +33,7 @@ Notes LoadNotes(const std::filesystem::path& capture) try {
   saved.at("sources").get_to(notes.sources);
   if (saved.contains("cells")) saved["cells"].get_to(notes.cells);
   notes.command = saved.value("command", "");
+  notes.command_status = saved.value("command_status", 0);
   saved.at("cpu_request").get_to(notes.cpu_request);
   saved.at("host_free").get_to(notes.host_free);
   saved.at("simulation").get_to(notes.simulation);
@@ -45,6 +46,7 @@ void SaveNotes(const std::filesystem::path& capture, const Notes& notes) {
   json saved = {{"at_context", notes.at_context}, {"sources", notes.sources},
                 {"command", notes.command},       {"cpu_request", notes.cpu_request},
                 {"host_free", notes.host_free},   {"simulation", notes.simulation}};
+  if (notes.command_status != 0) saved["command_status"] = notes.command_status;
   if (!notes.cells.empty()) saved["cells"] = notes.cells;
   if (notes.at_oom) saved["at_oom"] = *notes.at_oom;
   if (notes.latest) saved["latest"] = *notes.latest;

@@ -19,6 +19,7 @@ struct Notes {
   std::map<std::string, Source> sources;  // the user's files, which a fix is about to change
   std::map<std::string, Cell> cells;      // by file name
   std::string command;                    // its CommandMark
+  int command_status = 0;
   std::string cpu_request;
   Bytes host_free = 0;
   SimulationNotes simulation;

@@ -223,6 +223,7 @@ const Reading* ReadingFor(const Gpu& gpu, Moment moment, const Notes& notes) {
 void ApplyNotes(const Notes& notes, Process& process) {
   process.cpu_request = notes.cpu_request;
   process.host_free = notes.host_free;
+  process.command_status = notes.command_status;
   if (process.simulation) process.simulation = notes.simulation;
   const auto& reading = process.oom && notes.at_oom ? notes.at_oom : notes.latest;
   if (reading) process.machine = reading->gpus;

@@ -79,18 +79,24 @@ std::string WhyCutShort(const Run& run) {
   for (const Process& process : run.processes) {
     if (!process.fault.empty()) return "was not recorded to its end";
     if (process.state == ProcessState::kRunning) return "is still going";
-    if (process.oom && process.exit_status != 0) return "ran out of memory";
-    if (process.exit_status != 0) return absl::StrCat("failed, with status ", process.exit_status);
+    // One that caught the error has left out some work, or done it in a smaller way.
+    if (process.oom) return "ran out of memory";
+    if (const int status =
+            process.exit_status != 0 ? process.exit_status : process.command_status) {
+      return absl::StrCat("failed, with status ", status);
+    }
+    if (process.state != ProcessState::kExited && !process.Has(capture::kLeftAtOnce) &&
+        std::ranges::any_of(process.gpus, &Gpu::used)) {
+      return "had a process that was killed or crashed";
+    }
   }
-  const bool ended = std::ranges::count(run.processes, ProcessState::kExited, &Process::state) > 0;
-  // Workers end in this way as a rule, and their parent may have no capture.
-  return ended || run.processes.size() > 1 ? ""
-                                           : "was killed, crashed or skipped its exit handlers";
+  return "";
 }
 
 }  // namespace
 
-int JudgeMemory(const Check& check, const Run& run, Bytes limit, const EndTimes& ends, Page& page) {
+int JudgeMemory(const Check& check, const Run& run, Bytes limit, const EndTimes& ends,
+                const MadeUp& made_up, Page& page) {
   const std::vector<GpuPeak> peaks = PeaksOf(run, ends);
   const char* where = check.simulated ? " (simulated GPU)" : "";
   const auto peaked = [&](const GpuPeak& peak) {
@@ -101,6 +107,14 @@ int JudgeMemory(const Check& check, const Run& run, Bytes limit, const EndTimes&
   const auto over = std::ranges::count_if(peaks, [&](auto& peak) { return peak.bytes > limit; });
   if (over > 0) {
     WriteLinesBehind(peaks[0], /*name_processes=*/run.processes.size() > 1, page);
+    if (!made_up.largest_sizes.empty() && made_up.peak_before <= limit) {
+      return ProvedNothing(
+          check, "--max-memory",
+          absl::StrCat(peaked(peaks[0]), Excess(peaks[0].bytes, limit), ", but a size at ",
+                       made_up.largest_sizes.front(),
+                       " depends on made-up results, and was taken at its largest"),
+          page.Gap());
+    }
     page.Gap().Line(
         absl::StrCat("gpuwatch: --max-memory failed: ", peaked(peaks[0]),
                      Excess(peaks[0].bytes, limit),
@@ -110,6 +124,12 @@ int JudgeMemory(const Check& check, const Run& run, Bytes limit, const EndTimes&
   }
   if (const std::string why = WhyPeaksProveNothing(check, run, peaks, limit); !why.empty()) {
     return ProvedNothing(check, "--max-memory", why, page);
+  }
+  if (!made_up.doubts.empty() && !peaks.empty()) {
+    return ProvedNothing(check, "--max-memory",
+                         absl::StrCat(peaked(peaks[0]), ", but a real card may need more, because ",
+                                      made_up.doubts.front()),
+                         page);
   }
   page.Line(absl::StrCat(
       "gpuwatch: --max-memory",

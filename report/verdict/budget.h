@@ -8,9 +8,17 @@
 
 namespace gpuwatch {
 
+// How far a simulated run's peak rests on results that were made up.
+struct MadeUp {
+  std::vector<std::string> doubts;         // clauses on what the run didn't show
+  std::vector<std::string> largest_sizes;  // the places of sizes that were taken at their largest
+  Bytes peak_before = 0;                   // the first of those
+};
+
 // Writes the verdict, under the lines that took the memory if it was too much. Returns the exit
 // status.
-int JudgeMemory(const Check& check, const Run& run, Bytes limit, const EndTimes& ends, Page& page);
+int JudgeMemory(const Check& check, const Run& run, Bytes limit, const EndTimes& ends,
+                const MadeUp& made_up, Page& page);
 
 // Compares the highest peak of each run, then the second highest, and so on, since a job may get
 // other GPUs each time. Gives the pair that is furthest over the limit, or nearest to it.

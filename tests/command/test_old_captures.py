@@ -24,7 +24,7 @@ def test_a_kept_census_opens_whole(machine):
     assert (finding["owner"], finding["change_frame"]["line"]) == ("kept", 7)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_kept_capture_opens_whole(machine, version):
     report = unpacked(machine, f"format-{version}")
     sites = {s["layer"]: (s["user_frame"]["line"], s["live_bytes"]) for s in report["sites"]}

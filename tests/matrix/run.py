@@ -27,7 +27,7 @@ PYTORCHES = {
 # The same for other clients, whose tests are in clients/NAME_checks.py.
 CLIENTS = {
     "jax-0.7": ("3.12", "jax[cuda13]==0.7.2"),
-    "jax-0.12": ("3.12", "jax[cuda13]==0.12.1"),
+    "jax-0.12": ("3.12", "jax[cuda13]==0.12.2"),
     "tensorflow": ("3.12", "tensorflow[and-cuda] numpy<2.5"),  # It fails to import with 2.6.
     "onnxruntime": ("3.12", "onnxruntime-gpu[cuda,cudnn] onnx"),
     "llama_cpp": ("3.12", "gguf"),

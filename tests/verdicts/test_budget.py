@@ -214,3 +214,55 @@ def test_the_diff_as_json(machine):
     assert same["before_bytes"] == same["after_bytes"] == 100 * MiB
     schema = json.loads((ROOT / "docs/diff.schema.json").read_text())
     pytest.importorskip("jsonschema").validate(diff, schema)
+
+
+@pytest.mark.parametrize(
+    ("ending", "says"),
+    [
+        ("os._exit(1)", "failed, with status 1"),
+        ("os.kill(os.getpid(), 9)", "killed"),
+        ("alloc(*arguments(999 * GiB))", "ran out of memory"),
+        ("os._exit(0)", "passed"),
+    ],
+)
+def test_a_later_run_with_a_worker_that_was_cut_short(machine, ending, says):
+    before = machine.preload(machine.script(HOLDS), 300).out
+    worker = machine.script(f"{HOLDS}    import os; {ending}", "worker.py")
+    first = machine.script(HOLDS)
+    after = machine.run("sh", "-c", f"{sys.executable} {first}; {sys.executable} {worker}; true")
+    done = machine.gpuwatch("diff", before, after.out, "--max-growth", "10%")
+    assert done.returncode == 4 * (says != "passed") and says in done.stdout.splitlines()[-1]
+
+
+def test_a_later_run_whose_command_failed_outside_any_capture(machine):
+    script = machine.script(HOLDS)
+    after = machine.run("sh", "-c", f"{sys.executable} {script}; exit 1").out
+    done = machine.gpuwatch("diff", machine.preload(script).out, after, "--max-growth", "10%")
+    assert done.returncode == 4 and "failed, with status 1" in done.stdout
+
+
+MODEL = """
+    import torch
+    model, x = torch.nn.Linear(4096, 4096, device="cuda"), torch.ones(8192, 4096, device="cuda")
+    loss = model(x).mean()
+"""
+KEPT_ROWS = "x[model(x)[:, 0] > 0].repeat(16, 1)"
+
+
+@pytest.mark.simulated_only
+@pytest.mark.parametrize(
+    ("code", "status", "says"),
+    [
+        ("print(loss.item())", 0, "passed"),
+        ("if loss.item() > 0: loss.backward()", 4, "train.py:4 chooses by a made-up result"),
+        (KEPT_ROWS, 4, "train.py:4 depends on made-up results"),
+        (f"x.repeat(16, 1), {KEPT_ROWS}", 3, "failed"),
+        ("x[model(x)[:, 0] > 0]", 0, "passed"),
+    ],
+)
+def test_a_made_up_result_never_decides_a_budget(machine, code, status, says):
+    script = machine.script(f"{MODEL}    {code}")
+    done = machine.gpuwatch(
+        "run", "--simulate", "t4", "--max-memory", "2GiB", sys.executable, script
+    )
+    assert done.returncode == status and says in done.stderr.splitlines()[-1], done.stderr

@@ -14,6 +14,7 @@
 #include "report/pipeline/load.h"
 #include "report/prose/command.h"
 #include "report/reader/default_folder.h"
+#include "report/reader/notes.h"
 #include "report/verdict/budget.h"
 #include "report/verdict/check.h"
 #include "tools/cli/audit.h"
@@ -21,6 +22,9 @@
 #include "tools/cli/end_watcher.h"
 #include "tools/cli/recent_runs.h"
 #include "tools/cli/turn.h"
+#include "tools/fit/notes.h"
+#include "tools/fit/trial_folder.h"
+#include "tools/fit/variables.h"
 #include "tools/launch/child.h"
 #include "tools/launch/descendants.h"
 #include "tools/launch/installation.h"
@@ -105,6 +109,26 @@ void WriteSentinel(const fs::path& path, const Command& command) {
   close(fd);
 }
 
+// For `diff`: the process that failed may have had no capture.
+void NoteFailure(const Run& run, int status) {
+  for (const Process& process : run.processes) {
+    Notes notes = LoadNotes(process.capture);
+    notes.command_status = status;
+    SaveNotes(process.capture, notes);
+  }
+}
+
+// A budget on the simulated GPU has the bounds and the doubts of a trial.
+void FollowMadeUp(const fit::TrialFolder& folder) {
+  setenv(fit::kTrialVariable, folder.path().c_str(), 1);
+  setenv(fit::kHelpVariable, "largest", 1);
+}
+
+MadeUp MadeUpIn(const fit::TrialFolder& folder) {
+  const fit::TrialNotes notes = fit::ReadNotes(folder.path());
+  return {notes.doubts, notes.largest_sizes, notes.reserved_before_largest};
+}
+
 }  // namespace
 
 int RunCommand(RunOptions options, const Command& command) {
@@ -156,6 +180,8 @@ int RunCommand(RunOptions options, const Command& command) {
   }
   std::optional<EndWatcher> end_watcher;
   if (options.max_memory) end_watcher.emplace(folder);
+  std::optional<fit::TrialFolder> trial;
+  if (options.max_memory && check.simulated) trial.emplace();
   const auto look = [&](int command_pid) {
     if (!checked) return;
     descendants->Poll(command_pid);
@@ -166,6 +192,7 @@ int RunCommand(RunOptions options, const Command& command) {
       command,
       [&] {
         SetVariables(options, folder / name, library);
+        if (trial) FollowMadeUp(*trial);
         if (layer) layer->Enter();
       },
       look);
@@ -182,6 +209,7 @@ int RunCommand(RunOptions options, const Command& command) {
   try {
     if (layer) layer::Settle(*layer);
     Run run = fs::exists(folder) ? ReadNamedRun(folder, name, {}) : Run{};
+    if (check.ended.status != 0) NoteFailure(run, check.ended.status);
     if (options.out && !in_out) {
       // Other hosts have copied theirs there too.
       for (const Process& process : run.processes) CopyOut(process.capture, *options.out);
@@ -204,7 +232,8 @@ int RunCommand(RunOptions options, const Command& command) {
       if (check.simulated) check.unsupported = NvmlFor(simulation).Simulation().unsupported;
       status = checks_gpus ? Judge(check, run, page) : 0;
       if (options.max_memory) {
-        const int by_memory = JudgeMemory(check, run, limit, end_watcher->Finish(), page);
+        const int by_memory = JudgeMemory(check, run, limit, end_watcher->Finish(),
+                                          trial ? MadeUpIn(*trial) : MadeUp{}, page);
         if (status == 0 || by_memory == capture::kViolationStatus) status = by_memory;
       }
     } else {
