@@ -2,8 +2,12 @@
 
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "report/advice/places.h"
+#include "report/prose/words.h"
 
 namespace gpuwatch {
 
@@ -77,6 +81,27 @@ std::string HalfType(const Facts& facts) {
 std::string WhichHalves(const Facts& facts, const std::string& what) {
   return "which halves " + what + (facts.program.is_32_bit ? "" : " if they are float32 now") +
          ", and changes the results slightly";
+}
+
+std::string AllocatorVariable(const Process& process) {
+  // Where both are set, PyTorch reads only the older one.
+  constexpr char kOlder[] = "PYTORCH_CUDA_ALLOC_CONF";
+  constexpr char kNewer[] = "PYTORCH_ALLOC_CONF";
+  return process.Variable(kNewer) && !process.Variable(kOlder) ? kNewer : kOlder;
+}
+
+Fix WithExpandableSegments(const Process& process) {
+  constexpr char kOption[] = "expandable_segments:True";
+  const std::string name = AllocatorVariable(process);
+  std::string given = process.Variable(name).value_or("");
+  std::erase_if(given, absl::ascii_isspace);
+  std::vector<std::string> options = absl::StrSplit(given, ',', absl::SkipEmpty());
+  const bool is_set = std::ranges::count(options, kOption) > 0;
+  std::erase(options, "expandable_segments:False");
+  options.emplace_back(kOption);
+  return BeforeCommand(name + "=" + ShellWord(absl::StrJoin(options, ",")),
+                       "before the command; the results stay the same")
+      .If(!is_set);
 }
 
 Fix MoveInBatches() {

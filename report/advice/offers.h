@@ -40,6 +40,12 @@ std::string HalfType(const Facts& facts);
 // "which halves float32 weights", or where their type isn't known, "if ...".
 std::string WhichHalves(const Facts& facts, const std::string& what);
 
+// The variable from which PyTorch's allocator took its options, or the one that every release
+// reads.
+std::string AllocatorVariable(const Process& process);
+// It keeps the allocator's other options.
+Fix WithExpandableSegments(const Process& process);
+
 // For a data set that was put on the GPU whole.
 Fix MoveInBatches();
 // For the causes of which a failed run can't say how much more the program needs.

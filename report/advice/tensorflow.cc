@@ -6,10 +6,6 @@ namespace gpuwatch {
 namespace {
 
 // `what` is a part of the names of the files.
-bool Passes(const Stack& stack, std::string_view what) {
-  return stack.Find([&](const Frame& frame) { return Contains(frame.file, what); });
-}
-
 Fix GrowAsNeeded() {
   return BeforeCommand("TF_FORCE_GPU_ALLOW_GROWTH=true",
                        "before the command, so that TensorFlow takes only what it uses");
@@ -60,7 +56,7 @@ Fixes ForStep(const Facts& facts) {
               "before the model is built, which halves its activations if they are float32 now, "
               "and changes the results slightly",
               kRounding}
-              .If(Passes(*facts.now.stack, "/keras/"))};
+              .If(facts.now.stack->Has(Tag::kKeras))};
 }
 
 Fixes ForOneTensor(const Facts& facts) {

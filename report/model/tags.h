@@ -14,6 +14,7 @@ enum class Tag {
   kLightning,
   kNotebook,
   kTensorFlow,
+  kKeras,
   kJax,
   kVllm,
   kSglang,

@@ -126,6 +126,16 @@ def test_the_hubs_errors_reach_the_user(machine, hub, name, token, says):
     assert answer["fits"] == "unknown" and says in output
 
 
+@pytest.mark.parametrize(("method", "status"), [("GET", 503), ("HEAD", 429)])
+@pytest.mark.parametrize(("times", "fits"), [(1, "yes"), (99, "unknown")])
+def test_a_busy_hub_never_costs_a_whole_download(machine, hub, method, status, times, fits):
+    hub.hiccups = {method: [status] * times}
+    code = "import time; time.sleep = lambda seconds: None" + LOAD.format("model.safetensors")
+    answer, output = fit(machine, code, env=hub.variables(machine.folder / "hf"))
+    assert answer["fits"] == fits and hub.sent.get("model.safetensors", 0) < 1000, output
+    assert ("'positions': (9, 36)" if times == 1 else "couldn't read the header") in output
+
+
 def test_the_hub_itself(machine):
     try:
         socket.create_connection(("huggingface.co", 443), timeout=5).close()

@@ -342,3 +342,29 @@ def test_the_judge_notices_a_leak_that_is_only_halved(machine):
     before = observe(machine, [sys.executable, script, "twice"], "8GiB", {})
     after = observe(machine, [sys.executable, script], "8GiB", {})
     assert verdict(before, after, "same") == "wrong: it still leaks"
+
+
+def test_an_installed_library_s_edit_is_only_advice(machine):
+    (installed := machine.folder / "env/site-packages").mkdir(parents=True)
+    library = machine.script(LEAK, installed / "library.py")
+    before, script = library.read_text(), machine.script("import library")
+    options, env = ["--apply", "--unsafe"], {"PYTHONPATH": installed}
+    status, answer = fix(machine, script.name, options=options, env=env)
+    assert (status, answer["patch"], library.read_text()) == (3, "", before), answer
+    assert "never edits an installed library" in answer["untried"][0]["detail"]
+    assert f"make {library}:4 `total += " in answer["untried"][0]["detail"]
+
+
+@pytest.mark.parametrize("name", ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"])
+def test_expandable_segments_join_the_user_s_own_options(machine, name):
+    script = machine.script("""
+        import torch
+        take = lambda size: torch.empty(size << 20, dtype=torch.uint8, device="cuda")
+        take(1400)
+        pin = [take(700), take(30)][1]
+        take(900)
+    """)
+    env = {name: "garbage_collection_threshold:0.9, expandable_segments:False"}
+    status, answer = fix(machine, script.name, env=env)
+    wanted = {name: "garbage_collection_threshold:0.9,expandable_segments:True"}
+    assert (status, answer["env"]) == (0, wanted), answer

@@ -18,13 +18,7 @@ constexpr char kRoomyTitle[] = "with no limit on memory";
 // Why the verdict is unknown or so-far.
 std::string ReasonFor(const Answer& answer) {
   const Measurement& run = answer.measurement;
-  if (answer.fits == Fits::kSoFar) {
-    if (run.ending != Ending::kTimeUp) return run.seen.doubts.front();
-    const char* work = run.trained ? "training step" : "step";
-    return run.steps > 1   ? "it was stopped before its end, after " + Count(run.steps, work)
-           : run.model_ran ? "it was stopped before its end, after a model had run"
-                           : "it was stopped before its end, and before any model had run";
-  }
+  if (answer.fits == Fits::kSoFar) return run.WhatWasMissed();
   if (std::string why = WhyUnreliable(run); !why.empty()) return why;
   if (run.sized_to_card && !answer.target)
     return "it sizes itself to the card, so name one with --gpu";

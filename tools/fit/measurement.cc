@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "absl/strings/match.h"
+#include "report/advice/offers.h"
 #include "report/analysis/forecast.h"
 #include "report/analysis/holders.h"
 #include "report/analysis/phases.h"
@@ -168,6 +169,8 @@ void AddErrors(const Run& run, Measurement& measurement) {
   measurement.oom_place = Place(*failed->oom->stack);
   if (const Gpu* gpu = failed->GpuOf(failed->oom->ordinal)) measurement.oom_gpu = NumberOf(*gpu);
   measurement.oom_request = failed->oom->requested;
+  if (const Fix fix = WithExpandableSegments(*failed); fix.applies)
+    measurement.less_gaps = fix.action;
 }
 
 void AddSteps(const Memory& memory, Measurement& measurement) {
@@ -203,6 +206,14 @@ Bytes PagedBytes(const Process& process) {
 const GpuNeed& Measurement::Fullest() const {
   static const GpuNeed kNothing;
   return gpus.empty() ? kNothing : *std::ranges::max_element(gpus, {}, &GpuNeed::needs);
+}
+
+std::string Measurement::WhatWasMissed() const {
+  if (ending == Ending::kFinished) return seen.doubts.front();
+  return steps > 1 ? "it was stopped before its end, after " +
+                         Count(steps, trained ? "training step" : "step")
+         : model_ran ? "it was stopped before its end, after a model had run"
+                     : "it was stopped before its end, and before any model had run";
 }
 
 Bytes Measurement::UnreadBytes() const {

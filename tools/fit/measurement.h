@@ -60,6 +60,7 @@ struct Measurement {
   std::string oom_place;
   std::optional<size_t> oom_gpu;
   Bytes oom_request = 0;
+  std::string less_gaps;  // the assignment that turns expandable segments on, unless they are
   int64_t errors_caught = 0;
   std::optional<GrowingLine> growth;
   Bytes late_rise = 0;  // of what is held between steps, from the run's middle until near its end
@@ -86,6 +87,8 @@ struct Measurement {
   [[nodiscard]] bool ReachedItsEnd() const {
     return ending == Ending::kFinished && seen.doubts.empty();
   }
+  // Where it wasn't, a clause that says why.
+  [[nodiscard]] std::string WhatWasMissed() const;
 };
 
 // The first error for lack of GPU memory after which its process has done no more, or null.

@@ -43,11 +43,17 @@ void Add(const nlohmann::json& note, TrialNotes& notes, OwnNotes& own) {
   if (kind == "caveat") AddOnce(notes.caveats, text);
   if (kind == "doubt") AddOnce(own.doubts, text);
   if (kind == "settled") std::erase(own.doubts, text);
-  if (kind == "largest_size") AddOnce(notes.largest_sizes, place);
+  if (kind == "largest_size") {
+    AddOnce(notes.largest_sizes, place);
+    notes.reserved_before_largest =
+        std::max(notes.reserved_before_largest, number("reserved_before"));
+  }
   if (kind == "even_size") AddOnce(notes.even_sizes, place);
   if (kind == "asked_for_size" && notes.asked_for_size.empty()) notes.asked_for_size = place;
   if (kind == "shares_out_weights") notes.shares_out_weights = place;
   if (kind == "offloaded") own.offloaded += number("bytes");
+  if (kind == "preloadable") notes.preloadable = note.at("imports").dump();
+  if (kind == "warm_start_differs") notes.warm_start_differs = true;
   if (kind == "attention") notes.attended = true;
   if (kind == "thread_ran_out") notes.thread_ran_out = true;
   if (kind == "empty_loader" && !notes.empty_loader) {

@@ -29,6 +29,7 @@ struct TrialNotes {
   // The places of sizes that depend on made-up values, by what was assumed.
   std::vector<std::string> largest_sizes;
   std::vector<std::string> even_sizes;
+  Bytes reserved_before_largest = 0;  // the most that one process had reserved until its first
 
   std::string asked_for_size;  // the first place that asked how much memory the card has
   std::string
@@ -36,6 +37,10 @@ struct TrialNotes {
   Bytes offloaded = 0;          // weights that were left on the CPU or the disk
   bool attended = false;        // it called scaled_dot_product_attention
   bool thread_ran_out = false;  // a thread died of an out-of-memory error
+
+  std::string
+      preloadable;  // the imports that a warm process may make, as inside/warm.py takes them
+  bool warm_start_differs = false;  // the script prepared for an import that was made already
 
   ProcessReads reads;                  // of the process with the highest peak
   std::map<int, std::string> conduct;  // by pid, the latest note of inside/conduct.py

@@ -57,8 +57,10 @@ void ExplainRunningOut(const Answer& answer, Lines& lines) {
                                      "'s pool or the gaps in it may be to blame. `gpuwatch run "
                                      "--simulate` says which.")
                             : " Its tensors alone would fit, so the gaps in PyTorch's cache may be "
-                              "to blame. Ask again "
-                              "with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
+                              "to blame." +
+                                  (answer.ran_out->less_gaps.empty()
+                                       ? ""
+                                       : " Ask again with " + answer.ran_out->less_gaps + ".");
   }
   if (const auto& places = answer.ran_out->seen.largest_sizes; !places.empty()) {
     lines.push_back(StrCat("A size at ", Places(places),
@@ -217,8 +219,10 @@ Lines Caveats(const Answer& answer) {
         StrCat("The loader at ", run.seen.empty_loader->place, " had no batch to give."));
   }
   if (!run.refused.empty()) {
-    lines.push_back("Its results are made up, so gpuwatch refused to connect to " + run.refused +
-                    ". If it only needed to fetch something, try --download.");
+    lines.push_back(
+        "A trial must not change a server or send out made-up results, so gpuwatch refused to "
+        "connect to " +
+        run.refused + ". If it only needed to fetch something, try --download.");
   }
   lines.insert(lines.end(), run.seen.caveats.begin(), run.seen.caveats.end());
   return lines;

@@ -101,7 +101,27 @@ std::array<int, 2> Sockets() {
   return ends;
 }
 
-// Empty for a command that is never warm.
+std::map<std::string, std::string> CensusVariables(const Surroundings& surroundings) {
+  const bool takes_one = surroundings.census_at > 0 || surroundings.alterations;
+  return {{kCensusVariable, std::to_string(surroundings.census_at)},
+          {"GPUWATCH_CENSUS_SECONDS", takes_one ? "20" : "0"}};
+}
+
+std::string RequestFor(const Command& command, const Surroundings& surroundings) {
+  std::string request = nlohmann::json(CensusVariables(surroundings)).dump() + '\0';
+  for (const std::string& word : command) request += word + '\0';
+  return request;
+}
+
+void PutFiles(const std::optional<Alterations>& alterations,
+              const std::optional<layer::Layer>& layer) {
+  if (!alterations) return;
+  if (!layer) throw std::runtime_error("a change can't be tried from within a simulated run");
+  for (const auto& [path, bytes] : alterations->files) layer->Put(path, bytes);
+}
+
+}  // namespace
+
 std::string SettingOf(const Command& command, const simgpu::Spec& spec,
                       const Surroundings& surroundings) {
   constexpr size_t kLongestRequest = 100'000;
@@ -116,35 +136,16 @@ std::string SettingOf(const Command& command, const simgpu::Spec& spec,
                                     " ", absl::PairFormatter("=")));
 }
 
-std::map<std::string, std::string> CensusVariables(const Surroundings& surroundings) {
-  const bool takes_one = surroundings.census_at > 0 || surroundings.alterations;
-  return {{kCensusVariable, std::to_string(surroundings.census_at)},
-          {"GPUWATCH_CENSUS_SECONDS", takes_one ? "20" : "0"}};
-}
-
-std::string RequestFor(const Command& command, const Surroundings& surroundings) {
-  std::string request = nlohmann::json(CensusVariables(surroundings)).dump() + '\0';
-  for (const std::string& word : command) request += word + '\0';
-  return request;
-}
-
-void PutFiles(const Surroundings& surroundings, const std::optional<layer::Layer>& layer) {
-  if (!surroundings.alterations) return;
-  if (!layer) throw std::runtime_error("a change can't be tried from within a simulated run");
-  for (const auto& [path, bytes] : surroundings.alterations->files) layer->Put(path, bytes);
-}
-
-}  // namespace
-
 Supervisor::Supervisor(const Command& command, const simgpu::Spec& spec,
-                       const Surroundings& surroundings)
-    : request_(RequestFor(command, surroundings)), input_(surroundings.input.descriptor()) {
+                       const Surroundings& surroundings, std::string preloadable)
+    : setting_(SettingOf(command, spec, surroundings)),
+      preloadable_(std::move(preloadable)),
+      first_alterations_(surroundings.alterations),
+      request_(RequestFor(command, surroundings)),
+      input_(surroundings.input.descriptor()) {
   if (!layer::IsInside()) layer_.emplace(folder_ / "layer", layer::Openings{});
-  PutFiles(surroundings, layer_);
-  // A warm process goes back to the files that it began with.
-  if (!surroundings.alterations || surroundings.alterations->files.empty()) {
-    setting_ = SettingOf(command, spec, surroundings);
-  }
+  // Each copy of a warm process gets its own edits.
+  if (preloadable_.empty()) PutFiles(surroundings.alterations, layer_);
   const auto lines = Sockets();
   const auto requests = Sockets();
   // Where our parent ignores SIGCHLD, the kernel would throw the statuses away.
@@ -166,17 +167,16 @@ Supervisor::~Supervisor() {
   close(requests_);
 }
 
-bool Supervisor::CanRepeat(const Command& command, const simgpu::Spec& spec,
-                           const Surroundings& surroundings) const {
+bool Supervisor::CanRepeat(const std::string& setting) const {
   pollfd closed = {.fd = line_, .events = POLLIN};
-  return is_warm_ && setting_ == SettingOf(command, spec, surroundings) && poll(&closed, 1, 0) == 0;
+  return is_warm_ && setting_ == setting && poll(&closed, 1, 0) == 0;
 }
 
 void Supervisor::Repeat(const Command& command, const simgpu::Spec& spec,
                         const Surroundings& surroundings) {
   own_folder_.Renew(spec);
   if (layer_) layer_->Restore();
-  PutFiles(surroundings, layer_);
+  PutFiles(surroundings.alterations, layer_);
   request_ = RequestFor(command, surroundings);
   input_ = surroundings.input.descriptor();
   is_running_ = true;
@@ -223,10 +223,13 @@ void Supervisor::Supervise(const Command& command, const simgpu::Spec& spec,
   auto variables = CensusVariables(surroundings);
   variables.merge(surroundings.alterations.value_or(Alterations{}).environment);
   std::array<int, 2> births = {-1, -1};
-  if (!setting_.empty() && pipe2(births.data(), O_NONBLOCK) == 0) {
+  if (!preloadable_.empty() && pipe2(births.data(), O_NONBLOCK) == 0) {
     fcntl(births[0], F_SETFD, FD_CLOEXEC);
     fcntl(requests, F_SETFD, 0);
-    variables[kServerVariable] = absl::StrCat(getpid(), " ", requests, " ", births[1]);
+    variables[kServerVariable] =
+        absl::StrCat("[", getpid(), ",", requests, ",", births[1], ",", preloadable_, "]");
+  } else if (!setting_.empty()) {
+    variables[kLearnerVariable] = std::to_string(getpid());
   }
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
   close(surroundings.input.other_end());
@@ -269,6 +272,7 @@ std::optional<int> Supervisor::Hear() {
   }
   is_warm_ = true;
   if (layer_) layer_->Remember();
+  PutFiles(first_alterations_, layer_);
   Request();
   return std::nullopt;
 }

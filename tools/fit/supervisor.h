@@ -31,21 +31,26 @@ struct Surroundings {
   const std::optional<Alterations>& alterations;
 };
 
+// All that a warm process takes in, and its copies can't have otherwise. It is empty for a command
+// that is never warm.
+std::string SettingOf(const Command& command, const simgpu::Spec& spec,
+                      const Surroundings& surroundings);
+
 // The command runs below a process of its own, which cleans up even if this one is killed.
 //
 // A Python script's process may stay, with its libraries imported, and make a copy of itself for
 // each trial. inside/warm.py does that.
 class Supervisor {
  public:
-  // Starts the command.
-  Supervisor(const Command& command, const simgpu::Spec& spec, const Surroundings& surroundings);
+  // Starts the command. With imports to preload, as in TrialNotes, its process becomes warm.
+  Supervisor(const Command& command, const simgpu::Spec& spec, const Surroundings& surroundings,
+             std::string preloadable = "");
   ~Supervisor();
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
 
-  // Whether Repeat can start this trial, now that the last one has stopped.
-  [[nodiscard]] bool CanRepeat(const Command& command, const simgpu::Spec& spec,
-                               const Surroundings& surroundings) const;
+  // Whether Repeat can start a trial in this setting, now that the last one has stopped.
+  [[nodiscard]] bool CanRepeat(const std::string& setting) const;
   void Repeat(const Command& command, const simgpu::Spec& spec, const Surroundings& surroundings);
   [[nodiscard]] bool is_warm() const { return is_warm_; }
 
@@ -77,8 +82,10 @@ class Supervisor {
   pid_t pid_ = 0;
   // A socket. A trial's number stops that trial, and closing it ends the supervisor.
   int line_ = -1;
-  int requests_ = -1;    // a socket to the warm process
-  std::string setting_;  // all that a warm process has taken in, and a copy can't have otherwise
+  int requests_ = -1;  // a socket to the warm process
+  std::string setting_;
+  std::string preloadable_;
+  std::optional<Alterations> first_alterations_;  // for the first copy
   std::string request_;
   int input_ = -1;
   int ended_trials_ = 0;

@@ -37,7 +37,8 @@ std::vector<std::string> LastLines(const std::filesystem::path& output) {
 }
 
 std::string HelpFor(const TrialPlan& plan) {
-  return absl::StrCat(plan.skips_steps ? "skip," : "", plan.takes_largest_sizes ? "largest," : "",
+  return absl::StrCat("measure,", plan.skips_steps ? "skip," : "",
+                      plan.takes_largest_sizes ? "largest," : "",
                       plan.hollow_weights && !layer::IsInside() ? "hollow," : "",
                       plan.alterations ? "conduct," : "");
 }
@@ -64,42 +65,12 @@ std::string State(const Run& run, const Patience& patience, const TrialNotes& no
          (skipped > 0 ? ", " + Count(skipped, "step") + " skipped" : "");
 }
 
-}  // namespace
-
-void CatchInterruptions() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    // A signal that was ignored, as under nohup, stays so.
-    if (signal(number, [](int caught) { interruption = caught; }) == SIG_IGN) {
-      signal(number, SIG_IGN);
-    }
-  }
-}
-
-int Interruption() { return interruption; }
-
-void PassOnInterruption() {
-  // SIGQUIT would leave a core file.
-  if (interruption == 0 || interruption == SIGQUIT) return;
-  signal(interruption, SIG_DFL);
-  raise(interruption);
-}
-
-Measurement RunTrial(const TrialPlan& plan, Progress& progress, std::unique_ptr<Supervisor>& warm) {
+// Follows a trial that has just been started, and gives what it showed.
+Measurement Watch(const TrialPlan& plan, Supervisor& supervisor, Progress& progress) {
   constexpr Millis kShortestRest = 200;
   // Reading a capture takes a processor from the command, so it rests this many times as long.
   constexpr Millis kRestPerWork = 10;
   const Millis began = Now();
-  Input input(/*reads_terminal=*/plan.show_output);
-  const Surroundings surroundings = {plan.show_output, input, HelpFor(plan), plan.census_at,
-                                     plan.alterations};
-  std::unique_ptr<Supervisor> cold;
-  if (warm && warm->CanRepeat(plan.command, plan.spec, surroundings)) {
-    warm->Repeat(plan.command, plan.spec, surroundings);
-  } else {
-    cold = std::make_unique<Supervisor>(plan.command, plan.spec, surroundings);
-  }
-  Supervisor& supervisor = cold ? *cold : *warm;
-  input.Feed();
   ReadOptions options = {.sources = SourcesOf(plan)};
   const auto read = [&] { return ReadNamedRun(supervisor.folder(), supervisor.name(), options); };
 
@@ -157,8 +128,60 @@ Measurement RunTrial(const TrialPlan& plan, Progress& progress, std::unique_ptr<
   measurement.millis = Now() - began;
   measurement.millis_in_steps = patience.in_steps();
   measurement.millis_to_peak = patience.to_peak();
-  if (cold && cold->is_warm() && !warm) warm = std::move(cold);
   return measurement;
+}
+
+}  // namespace
+
+void CatchInterruptions() {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    // A signal that was ignored, as under nohup, stays so.
+    if (signal(number, [](int caught) { interruption = caught; }) == SIG_IGN) {
+      signal(number, SIG_IGN);
+    }
+  }
+}
+
+int Interruption() { return interruption; }
+
+void PassOnInterruption() {
+  // SIGQUIT would leave a core file.
+  if (interruption == 0 || interruption == SIGQUIT) return;
+  signal(interruption, SIG_DFL);
+  raise(interruption);
+}
+
+Measurement RunTrial(const TrialPlan& plan, Progress& progress, WarmStart& warm) {
+  const auto surroundings = [&](const Input& input) {
+    return Surroundings{plan.show_output, input, HelpFor(plan), plan.census_at, plan.alterations};
+  };
+  std::optional<Input> input(std::in_place, /*reads_terminal=*/plan.show_output);
+  const std::string setting = SettingOf(plan.command, plan.spec, surroundings(*input));
+  std::string& preloadable = warm.preloadable[setting];
+  std::optional<Measurement> warm_run;
+  if (!preloadable.empty() && !warm.is_distrusted) {
+    if (warm.process && warm.process->CanRepeat(setting)) {
+      warm.process->Repeat(plan.command, plan.spec, surroundings(*input));
+    } else {
+      warm.process.reset();
+      warm.process =
+          std::make_unique<Supervisor>(plan.command, plan.spec, surroundings(*input), preloadable);
+    }
+    input->Feed();
+    warm_run = Watch(plan, *warm.process, progress);
+    warm.is_distrusted = !warm.process->is_warm() || warm_run->seen.warm_start_differs;
+    // Only a cold trial can tell the program's own failure from one of the warm start's.
+    const bool is_suspect = warm.is_distrusted || warm_run->ending == Ending::kFailed;
+    if (!is_suspect || interruption != 0) return *warm_run;
+    input.emplace(/*reads_terminal=*/plan.show_output);
+  }
+  Supervisor cold(plan.command, plan.spec, surroundings(*input));
+  input->Feed();
+  Measurement run = Watch(plan, cold, progress);
+  if (warm_run && warm_run->ending != run.ending) warm.is_distrusted = true;
+  if (warm.is_distrusted) warm.process.reset();
+  if (preloadable.empty()) preloadable = run.seen.preloadable;
+  return run;
 }
 
 }  // namespace gpuwatch::fit

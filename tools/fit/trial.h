@@ -31,7 +31,13 @@ struct TrialPlan {
   std::optional<Alterations> alterations;
 };
 
-// `warm` is kept from one trial to the next, which it may then start sooner.
-Measurement RunTrial(const TrialPlan& plan, Progress& progress, std::unique_ptr<Supervisor>& warm);
+// What is kept from one trial to the next, which it may then start sooner.
+struct WarmStart {
+  std::map<std::string, std::string> preloadable;  // as the cold trials found it, by their setting
+  std::unique_ptr<Supervisor> process;
+  bool is_distrusted = false;  // a warm trial has differed from a cold one
+};
+
+Measurement RunTrial(const TrialPlan& plan, Progress& progress, WarmStart& warm);
 
 }  // namespace gpuwatch::fit

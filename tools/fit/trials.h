@@ -27,7 +27,7 @@ class Trials {
 
   const FitOptions& options_;
   Answer& answer_;
-  std::unique_ptr<Supervisor> warm_;
+  WarmStart warm_;
   Millis deadline_;
   Millis patience_;
   bool skipping_failed_ = false;

@@ -5,13 +5,16 @@ namespace gpuwatch::fit {
 
 // The trial's folder.
 inline constexpr char kTrialVariable[] = "GPUWATCH_TRIAL";
-// The kinds of help that it is to be given, with commas between: "skip" for skipping steps,
-// "largest" for the largest sizes that made-up values could give, "hollow" for hollow weights, and
-// "conduct" for the notes that `fix` needs.
+// The kinds of help that it is to be given, with commas between: "measure" for the notes that `fit`
+// needs, "conduct" for those of `fix`, "skip" for skipping steps, "largest" for the largest sizes
+// that made-up values could give, and "hollow" for hollow weights. Doubts are always noted.
 inline constexpr char kHelpVariable[] = "GPUWATCH_TRIAL_HELP";
 // A census is taken once a process's large tensors add up to this many bytes, unless it is 0.
 inline constexpr char kCensusVariable[] = "GPUWATCH_TRIAL_CENSUS_AT";
-// For inside/warm.py: the supervisor's pid, and the descriptors for requests and for its answers.
+// For inside/preloading.py: the supervisor's pid.
+inline constexpr char kLearnerVariable[] = "GPUWATCH_TRIAL_LEARNER";
+// For inside/warm.py, as a list in JSON: that pid, the descriptors for requests and for its
+// answers, and the imports to make.
 inline constexpr char kServerVariable[] = "GPUWATCH_TRIAL_SERVER";
 
 }  // namespace gpuwatch::fit

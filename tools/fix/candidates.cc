@@ -83,22 +83,6 @@ bool EditsFile(const Change& change) {
   return std::ranges::any_of(change.edits, [](auto& edit) { return edit.file != kCommandFile; });
 }
 
-// Such as a model's code, which transformers downloads and would put back.
-bool EditsCache(const Change& change) {
-  return std::ranges::any_of(change.edits, [](const TextEdit& edit) {
-    return absl::StrContains(edit.file, "/.cache/") ||
-           absl::StrContains(edit.file, "/transformers_modules/");
-  });
-}
-
-Fix WithExpandableSegments() {
-  const char* given = getenv("PYTORCH_CUDA_ALLOC_CONF");
-  const bool has_more = given && *given && !absl::StrContains(given, "expandable_segments");
-  return BeforeCommand(absl::StrCat("PYTORCH_CUDA_ALLOC_CONF=", has_more ? given : "",
-                                    has_more ? "," : "", "expandable_segments:True"),
-                       "");
-}
-
 }  // namespace
 
 std::vector<Fix> AdviceFor(const Situation& situation) {
@@ -107,13 +91,13 @@ std::vector<Fix> AdviceFor(const Situation& situation) {
     if (IsWaste(*finding) && finding->cause != Cause::kFragmentation) Append(fixes, finding->fixes);
   }
   // Any other library's advice is all in its findings.
-  const bool of_pytorch = !situation.conduct.python.empty();
+  const bool of_pytorch = situation.IsOfPyTorch();
   if (of_pytorch) {
     for (const auto& facts : situation.facts) AddUnneeded(*facts, fixes);
   }
   // It costs nothing, so it comes before all that does.
-  if (of_pytorch && situation.is_short && situation.Gap() == 0 && !situation.leaks)
-    fixes.push_back(WithExpandableSegments());
+  if (of_pytorch && !situation.facts.empty() && situation.Gap() == 0 && !situation.leaks)
+    fixes.push_back(WithExpandableSegments(situation.facts.front()->process));
   for (Fix& fix : fixes) fix.waste = true;
   if (of_pytorch && !situation.leaks) {
     for (const auto& facts : situation.facts) AddSmallerPeak(situation, *facts, fixes);
@@ -179,7 +163,6 @@ std::vector<Change> CandidatesFor(const Situation& situation) {
     if (!change.edits.empty() || !change.environment.empty()) changes.push_back(std::move(change));
   }
   std::ranges::move(ProposalsFor(situation, advice), std::back_inserter(changes));
-  std::erase_if(changes, EditsCache);
   std::ranges::stable_sort(changes, {}, HarmOf);
   return changes;
 }

@@ -213,7 +213,7 @@ Change ChangeFrom(const json& proposal) {
 
 std::vector<Change> ProposalsFor(const Situation& situation, const std::vector<Fix>& advice) {
   constexpr int kMostMillis = 60'000;
-  if (situation.conduct.python.empty()) return {};
+  if (!situation.IsOfPyTorch()) return {};
   std::optional alterations = situation.draft.Alterations();
   alterations->files[kRequestFile] =
       RequestOf(situation, advice).dump(-1, ' ', false, json::error_handler_t::replace);

@@ -10,6 +10,7 @@
 #include "tools/fit/patience.h"
 #include "tools/fix/candidates.h"
 #include "tools/fix/last_run.h"
+#include "tools/fix/off_limits.h"
 #include "tools/fix/runner.h"
 #include "tools/launch/installation.h"
 
@@ -115,10 +116,10 @@ class Searcher {
     if (is_trusted && mistake) outcome_.mistake = mistake->summary;
     if (is_trusted && (mistake || WouldFillCard(first))) return true;
     outcome_.reason = WhyUnreliable(first);
-    if (outcome_.reason.empty() && first.ending == Ending::kFinished) {
+    if (outcome_.reason.empty() && first.ReachedItsEnd()) {
       outcome_.result = Result::kFitsAlready;
     } else if (outcome_.reason.empty()) {
-      outcome_.reason = "so far it fits, but it was stopped before its end";
+      outcome_.reason = "so far it fits, but " + first.WhatWasMissed();
     }
     return false;
   }
@@ -243,6 +244,12 @@ class Searcher {
   }
 
   bool IsWorthTrying(const Change& change, const Situation& now) {
+    if (const auto advice = AdviceInPlaceOf(change, now)) {
+      if (std::ranges::count(outcome_.untried, advice->action, &Fix::action) == 0) {
+        outcome_.untried.push_back(*advice);
+      }
+      return false;
+    }
     if (!change.package.empty() && !now.conduct.HasPackage(change.package)) {
       if (done_.insert(change.title).second) {
         outcome_.untried.push_back({.action = change.title,
@@ -308,10 +315,10 @@ class Searcher {
       if (tried.kept && outcome_.is_enough)
         tried.why = draft().changes().size() > 1 ? "it is needed, with the others" : "it is enough";
     }
-    if (outcome_.is_enough && outcome_.last.ending == Ending::kFinished) {
+    if (outcome_.is_enough && outcome_.last.ReachedItsEnd()) {
       outcome_.result = Result::kFixed;
     } else if (outcome_.is_enough) {
-      outcome_.reason = "so far the changes are enough, but the trial was stopped before its end";
+      outcome_.reason = "so far the changes are enough, but " + outcome_.last.WhatWasMissed();
     } else if (fit::Interruption() != 0) {
       outcome_.reason = "it was interrupted";
     } else {

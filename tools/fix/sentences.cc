@@ -39,9 +39,8 @@ std::string WithChanges(const Outcome& outcome) {
       count == 1 ? " With this change" : StrCat(" With these ", count, " changes");
   if (outcome.last.gpus.empty()) return with + " it ran without the GPU.";
   const std::string size = Size(outcome.last.Fullest().needs());
-  if (outcome.last.ending != Ending::kFinished) {
-    return StrCat(with, " it fits so far, in ", size,
-                  ", but the trial was stopped before its end.");
+  if (!outcome.last.ReachedItsEnd()) {
+    return StrCat(with, " it fits so far, in ", size, ", but ", outcome.last.WhatWasMissed(), ".");
   }
   return StrCat(with, " it ran to the end in ", size,
                 outcome.mistake.empty() ? "." : ", without that mistake.");
@@ -82,9 +81,6 @@ std::vector<std::string> Caveats(const Outcome& outcome) {
   if (fits && run.errors_caught > 0) {
     lines.push_back(
         StrCat("It ran out of memory at ", run.oom_place, ", but caught the error and went on."));
-  }
-  if (fits && run.ending == Ending::kFinished && !run.seen.doubts.empty()) {
-    lines.emplace_back("It fits so far as the trial could see.");
   }
   std::ranges::move(fit::Caveats({.measurement = run}), std::back_inserter(lines));
   const auto files = outcome.draft.Alterations().files;

@@ -19,6 +19,10 @@ struct Situation {
   [[nodiscard]] Bytes OfStep() const { return std::max<Bytes>(needs - Fixed(), 1); }
   [[nodiscard]] Bytes Gap() const { return std::max<Bytes>(needs - room, 0); }
   [[nodiscard]] bool TrainsMostWeights() const;
+  // A program of JAX's or TensorFlow's may import PyTorch only to load its data.
+  [[nodiscard]] bool IsOfPyTorch() const {
+    return !conduct.python.empty() && furthest.Fullest().reserve == nullptr;
+  }
 
   const Draft& draft;
   const fit::Measurement& furthest;  // on a roomy card, unless it could end on the real one

@@ -75,9 +75,7 @@ std::optional<Claim> Fragmentation(const Facts& facts) {
                           Size(hole))
                     : absl::StrFormat("The largest gap is %s, and the request was for %s.",
                                       Size(hole), Size(request))},
-           .fixes = {BeforeCommand("PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
-                                   "before the command; the results stay the same")
-                         .Freeing(idle)},
+           .fixes = {WithExpandableSegments(facts.process).Freeing(idle)},
            .wont_help = "torch.cuda.empty_cache(), which PyTorch had already tried",
            .likely = !shown},
       .kind = shown         ? Standing::kSufficient

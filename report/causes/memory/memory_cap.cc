@@ -1,3 +1,4 @@
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "report/causes/causes.h"
@@ -13,6 +14,7 @@ std::optional<Claim> MemoryCap(const Facts& facts) {
     return std::nullopt;
   }
   const Bytes wanted = facts.memory.pool + facts.now.requested;
+  const std::string variable = AllocatorVariable(facts.process);
   const Finding finding = {
       .cause = Cause::kMemoryCap,
       .summary = "PyTorch was told to use only a part of the GPU, and has reached that limit.",
@@ -23,10 +25,9 @@ std::optional<Claim> MemoryCap(const Facts& facts) {
                        facts.card.free_known ? ", though " + Size(parts.free) + " was free" : ""),
                    absl::StrFormat("So far it needs %s of the card, and may go on to need more.",
                                    Percent(wanted, facts.card.gpu.total))},
-      .fixes = {{facts.process.Variable("PYTORCH_CUDA_ALLOC_CONF")
-                             .value_or(facts.process.Variable("PYTORCH_ALLOC_CONF").value_or(""))
-                             .find("per_process_memory_fraction") != std::string::npos
-                     ? "raise per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF, or remove it"
+      .fixes = {{absl::StrContains(facts.process.Variable(variable).value_or(""),
+                                   "per_process_memory_fraction")
+                     ? "raise per_process_memory_fraction in " + variable + ", or remove it"
                      : "torch.cuda.set_per_process_memory_fraction(1.0)",
                  "or as high as you may go, which leaves less for others on this GPU"}},
       .wont_help = "torch.cuda.empty_cache()"};

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from .notes import note, note_once
+from .patching import around, patch
 from .source import outwards, users_place
 
 # These functions ask for the card's size, but the memory that they keep doesn't depend on it.
@@ -34,19 +34,17 @@ def _noting(ask: Callable[..., Any]) -> Callable[..., Any]:
 def note_questions(torch: Any) -> None:
     if not hasattr(torch._C, "_CudaDeviceProperties"):
         return
-    ask = torch.cuda.mem_get_info
-    torch.cuda.mem_get_info = torch.cuda.memory.mem_get_info = functools.wraps(ask)(_noting(ask))
+    for name in ["cuda.mem_get_info", "cuda.memory.mem_get_info"]:
+        patch(torch, name, _noting)
+    # Older releases have no torch.accelerator.
     if hasattr(torch._C, "_accelerator_getMemoryInfo"):
-        torch._C._accelerator_getMemoryInfo = _noting(torch._C._accelerator_getMemoryInfo)
-    properties = torch._C._CudaDeviceProperties
-    properties.total_memory = property(_noting(properties.total_memory.fget))
+        patch(torch, "_C._accelerator_getMemoryInfo", _noting)
+    patch(torch, "_C._CudaDeviceProperties.total_memory", lambda old: property(_noting(old.fget)))
 
 
 def note_offloading(big_modeling: Any) -> None:
-    dispatch = big_modeling.dispatch_model
-
-    @functools.wraps(dispatch)
-    def dispatch_model(model: Any, device_map: Any, *arguments: Any, **options: Any) -> Any:
+    @around(big_modeling, "dispatch_model")
+    def _(dispatch: Any, /, model: Any, device_map: Any, *arguments: Any, **options: Any) -> Any:
         away = [name for name, device in device_map.items() if str(device) in ("cpu", "disk")]
         size = sum(
             weight.numel() * weight.element_size()
@@ -56,5 +54,3 @@ def note_offloading(big_modeling: Any) -> None:
         if size:
             note("offloaded", place=users_place(), bytes=size)
         return dispatch(model, device_map, *arguments, **options)
-
-    big_modeling.dispatch_model = dispatch_model

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
 import inspect
 import os
 import sys
@@ -20,6 +19,7 @@ from typing import Any
 from . import call_sites, learning, settings
 from .floors import floor_now
 from .notes import note, starters
+from .patching import around
 from .source import is_users
 
 # A trial that is stopped runs no code at its end, so the totals are noted on the way too.
@@ -144,24 +144,19 @@ def write(ended: bool = False) -> None:
     )
 
 
-def _count_samples(iterator: Any) -> None:
-    begin = iterator.__init__
-
-    @functools.wraps(begin)
-    def counting(self: Any, loader: Any, *rest: Any) -> None:
+def _count_samples() -> None:
+    @around(torch, "utils.data.dataloader._BaseDataLoaderIter.__init__")
+    def _(begin: Any, /, self: Any, loader: Any, *rest: Any) -> None:
         begin(self, loader, *rest)
         with contextlib.suppress(TypeError, NotImplementedError):
             _totals["samples"] += len(self._dataset) if self._dataset_kind == 0 else 0
 
-    iterator.__init__ = counting
-
 
 def follow_predictions(trainer: Any) -> None:
     """What Trainer gathers is an output of the program, though no module returns it."""
-    loop = trainer.Trainer.evaluation_loop
 
-    @functools.wraps(loop)
-    def evaluation_loop(*arguments: Any, **options: Any) -> Any:
+    @around(trainer, "Trainer.evaluation_loop")
+    def _(loop: Any, /, *arguments: Any, **options: Any) -> Any:
         output = loop(*arguments, **options)
         parts = output.predictions
         parts = parts if isinstance(parts, (tuple, list)) else [parts]
@@ -171,8 +166,6 @@ def follow_predictions(trainer: Any) -> None:
         ]
         return output
 
-    trainer.Trainer.evaluation_loop = evaluation_loop
-
 
 def start(library: Any) -> None:
     global torch, _is_old
@@ -180,7 +173,7 @@ def start(library: Any) -> None:
     register = torch.nn.modules.module.register_module_forward_hook
     keywords = "with_kwargs" in inspect.signature(register).parameters
     register(_after_module, **({"with_kwargs": True} if keywords else {}))
-    _count_samples(torch.utils.data.dataloader._BaseDataLoaderIter)
+    _count_samples()
     learning.start(torch)
     settings.listeners.append(write)
     starters.append(write)

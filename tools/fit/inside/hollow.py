@@ -10,20 +10,22 @@ from __future__ import annotations
 import concurrent.futures
 import contextlib
 import ctypes
-import functools
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
 from . import hollow_use
 from .notes import is_wanted, note
+from .patching import around
 
 LARGEST_HEADER = 100_000_000  # the format's own limit
 # Small tensors of integers hold what a loader reads, such as positions or how weights are packed.
 LARGEST_FETCHED = 16 << 10
 LARGEST_UNANNOUNCED = 16 << 20
+PASSING_STATUSES = (408, 429, *range(500, 600))
 OTHER_WEIGHTS = (
     ".bin",
     ".ckpt",
@@ -41,38 +43,46 @@ CAVEAT = (
 )
 
 
+def _request(hub: Any, method: str, url: str, headers: dict[str, str], follows: bool) -> Any:
+    """Gives a context for the response, after the Hub client's own retries."""
+    options = {"headers": headers, "timeout": 60, "retry_on_status_codes": PASSING_STATUSES}
+    # huggingface_hub has used httpx since 1.0, and requests before.
+    if stream := getattr(hub.utils, "http_stream_backoff", None):
+        return stream(method, url, follow_redirects=follows, **options)
+    return hub.utils.http_backoff(method, url, stream=True, allow_redirects=follows, **options)
+
+
+def _is_final(hub: Any, error: Exception) -> bool:
+    """Whether the real downloader would be refused too, and so would download nothing."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return hub.constants.HF_HUB_OFFLINE or (status and status not in PASSING_STATUSES)
+
+
 class _RemoteFile:
     def __init__(self, hub: Any, url: str, headers: dict[str, str]) -> None:
-        self._session = hub.utils.get_session()
-        self._check = hub.utils.hf_raise_for_status
+        self._hub = hub
         self._url = url
         self._headers = headers | {"Accept-Encoding": "identity"}
         self.takes_ranges = True
 
     def read(self, start: int, end: int) -> bytes:
-        """Where a server refuses a range, this reads from the start, and hangs up at `end`."""
-        asked = {"Range": f"bytes={start}-{end - 1}"} if self.takes_ranges else {}
-        options = {"headers": self._headers | asked, "timeout": 60}
-        # huggingface_hub has used httpx since 1.0, and requests before.
-        is_httpx = hasattr(self._session, "build_request")
-        with (
-            self._session.stream("GET", self._url, follow_redirects=True, **options)
-            if is_httpx
-            else self._session.get(self._url, stream=True, **options)
-        ) as response:
-            if asked and response.status_code != 206:
-                self.takes_ranges = False
-                response.close()
-                return self.read(start, end)
-            self._check(response)
-            first, data = start if asked else 0, bytearray()
-            for piece in response.iter_bytes() if is_httpx else response.iter_content(1 << 16):
+        """Where a server ignores the range, this reads only a range at the file's start."""
+        headers = self._headers | {"Range": f"bytes={start}-{end - 1}"}
+        with _request(self._hub, "GET", self._url, headers, follows=True) as response:
+            self._hub.utils.hf_raise_for_status(response)
+            is_range = response.status_code == 206
+            self.takes_ranges &= is_range
+            if not is_range and start > 0:
+                return b""
+            data = bytearray()
+            pieces = getattr(response, "iter_bytes", None) or response.iter_content
+            for piece in pieces(1 << 16):
                 data += piece
-                if not asked and len(data) >= end:
+                if not is_range and len(data) >= end:
                     break
-        if first + len(data) < end:
+        if start + len(data) < end:
             raise OSError(f"the server sent only a part of {urlparse(self._url).path}")
-        return bytes(data[start - first : end - first])
+        return bytes(data[: end - start])
 
 
 def _write_hollow(remote: _RemoteFile, size: int, path: Path) -> None:
@@ -99,7 +109,7 @@ def _write_hollow(remote: _RemoteFile, size: int, path: Path) -> None:
     part.replace(path)
 
 
-def _make_hollow(repo_id: str, filename: str, options: dict[str, Any]) -> str | None:
+def _make_hollow(download: Any, repo_id: str, filename: str, options: dict[str, Any]) -> str | None:
     """Writes a hollow file, and gives its path.
 
     Gives None if the file is cached or the hub refuses, so that the real downloader answers.
@@ -110,10 +120,16 @@ def _make_hollow(repo_id: str, filename: str, options: dict[str, Any]) -> str | 
     cache = Path(options.get("cache_dir") or hub.constants.HF_HUB_CACHE).expanduser().resolve()
     repository = cache / ("models--" + repo_id.replace("/", "--"))
     url = hub.hf_hub_url(repo_id, name, revision=revision, endpoint=options.get("endpoint"))
+    own_headers = hub.utils.build_hf_headers(token=options.get("token"))
     try:
         found = hub.get_hf_file_metadata(url, token=options.get("token"))
-    except Exception:
-        return None
+    except Exception as error:
+        if _is_final(hub, error):
+            return None
+        with contextlib.suppress(hub.utils.LocalEntryNotFoundError):
+            return str(download(repo_id, filename, **options | {"local_files_only": True}))
+        with _request(hub, "HEAD", url, own_headers, follows=False):
+            found = hub.get_hf_file_metadata(url, token=options.get("token"))
     cached = repository / "snapshots" / found.commit_hash / name
     if not options.get("force_download") and (
         cached.exists() or (repository / "blobs" / found.etag).exists()
@@ -123,7 +139,7 @@ def _make_hollow(repo_id: str, filename: str, options: dict[str, Any]) -> str | 
     if not (path.exists() and path.stat().st_size == found.size):
         # The hub may redirect us to another server, which must not be given the user's token.
         at_hub = urlparse(found.location).netloc == urlparse(url).netloc
-        headers = hub.utils.build_hf_headers(token=options.get("token")) if at_hub else {}
+        headers = own_headers if at_hub else {}
         ctypes.CDLL(None).gpuwatch_layer_note_made_up()
         _write_hollow(_RemoteFile(hub, found.location, headers), found.size, path)
         hollow_use.from_hollow_files = True
@@ -141,35 +157,37 @@ def _announce(name: str, size: int) -> None:
 
 
 def hollow_hub_files(file_download: Any) -> None:
-    download, fetch = file_download.hf_hub_download, file_download._download_to_tmp_and_move
-
-    @functools.wraps(download)
-    def hollow_or_real(repo_id: str, filename: str, **options: Any) -> Any:
+    @around(file_download, "hf_hub_download")
+    def _hollow_or_real(download: Any, /, repo_id: str, filename: str, **options: Any) -> Any:
         may_be_hollow = (
             filename.endswith(".safetensors")
             and options.get("repo_type") in (None, "model")
             and not (options.get("local_files_only") or options.get("dry_run"))
             and is_wanted("hollow")
         )
-        hollow = _make_hollow(repo_id, filename, options) if may_be_hollow else None
+        try:
+            hollow = _make_hollow(download, repo_id, filename, options) if may_be_hollow else None
+        except Exception as error:
+            if _is_final(sys.modules["huggingface_hub"], error):
+                raise
+            # A library would take one of the Hub's own errors as a reason to fetch another format.
+            raise RuntimeError(
+                f"gpuwatch couldn't read the header of {filename} in {repo_id}. Try again later, "
+                f"or add --download to fetch the whole file. The error was: {error}"
+            ) from None
         return hollow or download(repo_id, filename, **options)
 
-    def announced(*arguments: Any, **options: Any) -> Any:
+    @around(file_download, "_download_to_tmp_and_move")
+    def _announced(fetch: Any, /, *arguments: Any, **options: Any) -> Any:
         _announce(options.get("filename", ""), options.get("expected_size") or 0)
         return fetch(*arguments, **options)
 
-    file_download.hf_hub_download = hollow_or_real
-    file_download._download_to_tmp_and_move = announced
-
 
 def announce_torch_hub(hub: Any) -> None:
-    urlopen = hub.urlopen
-
-    def announced(*arguments: Any, **options: Any) -> Any:
+    @around(hub, "urlopen")
+    def _(urlopen: Any, /, *arguments: Any, **options: Any) -> Any:
         response = urlopen(*arguments, **options)
         with contextlib.suppress(TypeError):  # a server needn't give the size
             name = Path(urlparse(response.url).path).name
             _announce(name, int(response.headers["Content-Length"]))
         return response
-
-    hub.urlopen = announced

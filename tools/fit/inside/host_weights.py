@@ -16,6 +16,7 @@ from typing import Any
 
 from . import hollow_use
 from .notes import is_wanted
+from .patching import patch
 
 # The first weights are handled for real, so a small model is exactly as it would be.
 REAL_BYTES = 256 << 20
@@ -120,7 +121,6 @@ def _hollowing(call: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _skipping(initialise: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(initialise)
     def skipping(tensor: Any, *arguments: Any, **options: Any) -> Any:
         if _is_large(tensor) and _skips(tensor, loses_values=False):
             return hollow_use.follow(tensor)
@@ -130,18 +130,19 @@ def _skipping(initialise: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def in_pytorch(_: Any) -> None:
-    for name, function in list(vars(torch.nn.init).items()):
+    for name in list(vars(torch.nn.init)):
         if name.endswith("_") and not name.startswith("_"):
-            setattr(torch.nn.init, name, _skipping(function))
+            patch(torch, f"nn.init.{name}", _skipping)
     for name in ["apply", "_apply", "load_state_dict"]:
-        setattr(torch.nn.Module, name, _hollowing(getattr(torch.nn.Module, name)))
+        patch(torch, f"nn.Module.{name}", _hollowing)
 
 
 def in_pretrained_models(module: Any) -> None:
     """For transformers and diffusers."""
     # A TorchFunctionMode applies to one thread only, so transformers must not load with several.
     os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
-    model = vars(module).get("PreTrainedModel") or module.ModelMixin
-    model.from_pretrained = classmethod(_hollowing(model.from_pretrained.__func__))
-    if hasattr(model, "initialize_weights"):
-        model.initialize_weights = _hollowing(model.initialize_weights)
+    model = "PreTrainedModel" if module.__name__.startswith("transformers") else "ModelMixin"
+    patch(module, f"{model}.from_pretrained", lambda old: classmethod(_hollowing(old.__func__)))
+    # Older releases initialise weights only through Module.apply.
+    if hasattr(vars(module).get(model), "initialize_weights"):
+        patch(module, f"{model}.initialize_weights", _hollowing)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import collections
-import functools
 import os
 import sys
 import weakref
 from typing import Any
 
-from .source import is_users, outwards
+from .patching import around
+from .source import in_package, is_users, outwards
 
 # Walking a graph is slow, so only the first few are walked, and then one of each new kind.
 _FIRST_STEPS = 3
 _MOST_GRAPHS = 24
-_FRAMEWORKS = ("/transformers/trainer", "/lightning/pytorch/", "/pytorch_lightning/")
+_FRAMEWORKS = ("transformers/trainer", "lightning/pytorch/", "pytorch_lightning/")
 
 _optimizers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _learned: list[int] = []  # the most weights that had a gradient in an update, by optimizer
@@ -43,7 +43,7 @@ def _note_line(kind: str) -> None:
         file = frame.f_code.co_filename
         if is_users(file):
             _lines[kind].add((os.path.abspath(file), frame.f_lineno))
-        if "/torch/" not in file:
+        if not in_package(file).startswith("torch/"):
             return
 
 
@@ -116,8 +116,8 @@ def _before_backward(tensors: Any) -> None:
     frames = list(outwards(sys._getframe()))
     if roots and _totals["updates"] == 0:
         _totals["first_loss_weight"] += _weight_of_loss(roots[0])
-        files = "".join(frame.f_code.co_filename for frame in frames)
-        _totals["by_framework"] |= any(it in files for it in _FRAMEWORKS)
+        files = (in_package(frame.f_code.co_filename) for frame in frames)
+        _totals["by_framework"] |= any(file.startswith(_FRAMEWORKS) for file in files)
     line = _passes.setdefault(tuple((it.f_code, it.f_lasti) for it in frames[:3]), len(_passes))
     kind = f"{min(_totals['backwards'], _FIRST_STEPS + 1)} {line} {_calls}"
     if kind not in _totals["graphs"] and len(_totals["graphs"]) < _MOST_GRAPHS:
@@ -143,21 +143,17 @@ def _after_update(optimizer: Any, *_: object) -> None:
 
 
 def start(torch: Any) -> None:
-    backward, add_group = torch.autograd.backward, torch.optim.Optimizer.add_param_group
-
-    @functools.wraps(backward)
-    def counting(tensors: Any, *rest: Any, **options: Any) -> Any:
+    @around(torch, "autograd.backward")
+    def _count(backward: Any, /, tensors: Any, *rest: Any, **options: Any) -> Any:
         # Reentrant checkpointing runs backward passes within one.
         if torch._C._current_graph_task_id() == -1:
             _before_backward(tensors)
         return backward(tensors, *rest, **options)
 
-    @functools.wraps(add_group)
-    def add_param_group(optimizer: Any, param_group: Any) -> Any:
+    @around(torch, "optim.Optimizer.add_param_group")
+    def _number(add_group: Any, /, optimizer: Any, param_group: Any) -> Any:
         if _optimizers.setdefault(optimizer, len(_learned)) == len(_learned):
             _learned.append(0)
         return add_group(optimizer, param_group)
 
-    torch.autograd.backward = counting
-    torch.optim.Optimizer.add_param_group = add_param_group
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(_after_update)

@@ -11,6 +11,7 @@ from typing import Any
 
 from . import notes
 from .notes import note
+from .patching import around
 from .simulator import FindLine, library, shared
 from .source import is_users
 
@@ -70,20 +71,17 @@ def _write() -> None:
         )
 
 
-def _hide_reads_after(holder: Any, method: str) -> None:
-    original = getattr(holder, method)
-
-    def hiding(*arguments: Any, **options: Any) -> Any:
+def _hide_reads_after(module: Any, method: str) -> None:
+    @around(module, method)
+    def _(original: Any, /, *arguments: Any, **options: Any) -> Any:
         global _reads_are_hidden
         _reads_are_hidden = True
         return original(*arguments, **options)
 
-    setattr(holder, method, hiding)
-
 
 def notice_triton(compiler: Any) -> None:
     """Its kernels, which torch.compile makes too, read tensors without any operator."""
-    _hide_reads_after(compiler.CompiledKernel, "__init__")
+    _hide_reads_after(compiler, "CompiledKernel.__init__")
 
 
 def _await_census() -> None:
@@ -92,7 +90,7 @@ def _await_census() -> None:
 
 
 def start(torch: Any) -> None:
-    _hide_reads_after(torch.cuda.CUDAGraph, "replay")
+    _hide_reads_after(torch, "cuda.CUDAGraph.replay")
     notes.starters.append(_await_census)
     notes.start_trial()
     atexit.register(_write)

@@ -14,6 +14,7 @@ from typing import Any
 from . import gathered, sightings, tracer
 from .loop import Epoch, Loop
 from .notes import is_wanted, note_once
+from .patching import around
 from .source import outwards, place, tree_of, users_place
 
 _ATTRIBUTE = "_gpuwatch_epoch"
@@ -66,7 +67,7 @@ def _begin(loader: Any, load: Callable[[Any], Any]) -> Epoch | None:
             if other.position == 1 and other.loop is not loop:
                 other.loop.must_run_whole = loop.must_run_whole = True
             _close(other)
-    sightings.follow_package_of(file)
+    sightings.follow(file)
     epoch = Epoch(loop, length, load)
     _open.add(epoch)
     return epoch
@@ -116,10 +117,8 @@ def _note_empty(loader: Any) -> None:
 
 
 def start(torch: Any) -> None:
-    iterator = torch.utils.data.dataloader._BaseDataLoaderIter
-    load = iterator.__next__
-
-    def __next__(loader: Any) -> Any:
+    @around(torch, "utils.data.dataloader._BaseDataLoaderIter.__next__")
+    def _(load: Any, loader: Any) -> Any:
         is_first = loader._num_yielded == 0
         try:
             return _next(loader, load)
@@ -127,5 +126,3 @@ def start(torch: Any) -> None:
             if is_first:
                 _note_empty(loader)
             raise
-
-    iterator.__next__ = __next__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import atexit
 import contextlib
+import functools
 import sys
 from types import FrameType
 
@@ -96,7 +97,7 @@ def _follow_read() -> None:
     frames = [frame for frame in frames if is_users(frame.f_code.co_filename)]
     lines = tuple((frame.f_code.co_filename, frame.f_lineno) for frame in frames)
     if lines in _lines_seen:
-        return
+        return tracer.keep_on("made_up")
     _lines_seen.add(lines)
     for frame, (file, line) in zip(frames, lines):
         if not (tree := tree_of(file)):
@@ -110,6 +111,13 @@ def _follow_read() -> None:
         name = frame.f_code.co_name
         if not flow.is_returned_by(name) and name not in ("<listcomp>", "<genexpr>", "<lambda>"):
             return
+
+
+@functools.cache
+def _reserved_at_first() -> int:
+    """PyTorch's peak when this is first called, which no made-up size has had a part in."""
+    cuda = sys.modules["torch"].cuda
+    return int(max(map(cuda.max_memory_reserved, range(cuda.device_count()))))
 
 
 def _listen(events: int) -> None:
@@ -126,7 +134,7 @@ def _listen(events: int) -> None:
     if frame.f_code.co_filename.endswith("/torch/_tensor_str.py"):
         return
     if events & simulator.LARGEST_SIZE:
-        note_once("largest_size", place=users_place())
+        note_once("largest_size", place=users_place(), reserved_before=_reserved_at_first())
     elif events & simulator.EVEN_SIZE:
         note_once("even_size", place=users_place())
     elif events & simulator.UNBOUNDED_SIZE:

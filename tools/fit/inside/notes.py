@@ -17,6 +17,10 @@ starters: list[Callable[[], None]] = []
 def start_trial() -> None:
     global main_pid
     main_pid = os.getpid()
+    # What the warm process noted went with the files of an earlier trial.
+    for text, keys in _doubts.items():
+        if keys:
+            note("doubt", text=text)
     for start in starters:
         start()
 

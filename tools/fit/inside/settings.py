@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from .source import is_users
+from .patching import around
+from .source import in_package, is_users, outwards
 
 _LAUNCHERS = ("torch.distributed", "accelerate.commands", "deepspeed")
 _ENDINGS = (".yaml", ".yml", ".json", ".toml")
@@ -48,18 +48,15 @@ def _parsed(options_go_first: bool) -> None:
 
 
 def follow_argparse(argparse: Any) -> None:
-    parse = argparse.ArgumentParser.parse_known_args
-
-    @functools.wraps(parse)
-    def parse_known_args(parser: Any, args: Any = None, namespace: Any = None) -> Any:
+    @around(argparse, "ArgumentParser.parse_known_args")
+    def _(parse: Any, /, parser: Any, args: Any = None, namespace: Any = None) -> Any:
         values, rest = parse(parser, args, namespace)
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals is vars(argparse):
-            frame = frame.f_back
+        callers = list(outwards(sys._getframe()))
+        frame = next((it for it in callers if it.f_globals is not vars(argparse)), callers[-1])
         is_launcher = str(frame.f_globals.get("__name__")).startswith(_LAUNCHERS)
-        is_launcher |= "/torch/distributed/" in frame.f_code.co_filename
+        is_launcher |= in_package(frame.f_code.co_filename).startswith("torch/distributed/")
         # A list of the program's own making is not the command's.
-        is_subcommand = sys._getframe(1).f_code.co_name == "__call__"
+        is_subcommand = callers[0].f_code.co_name == "__call__"
         may_be_empty = is_subcommand or not sys.argv[1:]
         of_command = args is None or (set(args) <= set(sys.argv) and (args or may_be_empty))
         if of_command and not is_launcher:
@@ -75,14 +72,10 @@ def follow_argparse(argparse: Any) -> None:
             _parsed(any(action.nargs == argparse.REMAINDER for action in parser._actions))
         return values, rest
 
-    argparse.ArgumentParser.parse_known_args = parse_known_args
-
 
 def follow_click(core: Any) -> None:
-    invoke = core.Command.invoke
-
-    @functools.wraps(invoke)
-    def invoking(command: Any, context: Any) -> Any:
+    @around(core, "Command.invoke")
+    def _(invoke: Any, command: Any, context: Any) -> Any:
         for option in command.params:
             value = context.params.get(option.name)
             if option.param_type_name == "option" and not (option.is_flag and value):
@@ -91,8 +84,6 @@ def follow_click(core: Any) -> None:
                 _add(option.name, option.opts, value, not option.is_flag, **more)
         _parsed(False)
         return invoke(command, context)
-
-    core.Command.invoke = invoking
 
 
 def _on_audit(event: str, facts: tuple[Any, ...]) -> None:

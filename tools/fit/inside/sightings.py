@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import re
 from collections.abc import Hashable
 from types import FrameType
 from typing import Any, NamedTuple
@@ -13,17 +14,24 @@ from . import tracer
 from .counters import Counter, find_counter
 from .expressions import Formula, counter_of, first_line, formulas_of
 from .notes import doubt, settle
-from .source import is_users, place, tree_of
+from .source import in_package, is_installed, is_users, place, tree_of
 
 # The files in which these libraries decide when to update, log, evaluate, save and stop.
-TRAINERS = (
-    "/transformers/trainer.py",
-    "/transformers/trainer_callback.py",
-    "/accelerate/accelerator.py",
+_TRAINERS = (
+    "transformers/trainer.py",
+    "transformers/trainer_callback.py",
+    "accelerate/accelerator.py",
     "lightning/pytorch/loops/",
     "lightning/pytorch/callbacks/",
-    "/pytorch_lightning/loops/",
-    "/pytorch_lightning/callbacks/",
+    "pytorch_lightning/loops/",
+    "pytorch_lightning/callbacks/",
+)
+# Any other installed package may have a callback, a hook or an optimizer that acts on some steps
+# only. These do the same on every step or use no GPU, and tracing their lines would be slow.
+_UNCHANGING = re.compile(
+    r"(torch|torchvision|torchmetrics|triton|numpy|accelerate|tqdm|rich|google|tensorboardX?)/"
+    r"|(pytorch_)?lightning(_fabric|_utilities)?/|diffusers/models/"
+    r"|transformers/(?!integrations/integration_utils|optimization)"
 )
 # A line that is passed more often than this in one step is in a loop over something else.
 _MOST_VISITS = 8
@@ -48,7 +56,6 @@ class Sightings:
 
 _current = Sightings()
 _read: set[str] = set()
-_packages: set[str] = set()
 # Each formula with each outcome that it has really had.
 _outcomes: set[tuple[Formula, Any]] = set()
 _MISSED = "{} acts on a later step, which skipping didn't reach"
@@ -71,16 +78,13 @@ def take() -> Sightings:
 
 
 def is_trainers(file: str) -> bool:
-    return any(part in file for part in TRAINERS)
+    return in_package(file).startswith(_TRAINERS)
 
 
-def follow_package_of(file: str) -> None:
-    """If a loop is in an installed package, watches the conditions in all of that package."""
-    start, found, rest = file.rpartition("-packages/")
-    package = start + found + rest.partition("/")[0]
-    if found and not is_trainers(file) and package not in _packages:
-        _packages.add(package)
-        tracer.read_files_again()
+def _is_followed(file: str) -> bool:
+    if is_installed(file):
+        return is_trainers(file) or not _UNCHANGING.match(in_package(file))
+    return is_users(file)
 
 
 def _is_plain(value: object) -> bool:
@@ -119,8 +123,13 @@ def _visit(formulas: list[Formula], target: ast.expr | None, where: str, frame: 
 
 
 def _read_file(file: str) -> None:
-    wanted = is_users(file) or is_trainers(file) or file.startswith(tuple(_packages))
-    if not wanted or file in _read or not (tree := tree_of(file)):
+    if _is_followed(file):
+        follow(file)
+
+
+def follow(file: str) -> None:
+    """Watches a file's counters and conditions from now on."""
+    if file in _read or not (tree := tree_of(file)):
         return
     _read.add(file)
     for statement in ast.walk(tree):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import ctypes
 import functools
 import linecache
 import os
@@ -12,14 +13,27 @@ from collections.abc import Iterator
 from types import FrameType
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
-_NOT_THE_USERS = ("/site-packages/", "/dist-packages/", "/torchinductor")
+
+
+def is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file
 
 
 @functools.cache
 def is_users(file: str) -> bool:
     if file.startswith("<"):
         return file.startswith("<ipython-input-") or file == "<string>" and bool(_command())
-    return not file.startswith(_STANDARD_LIBRARY) and not any(p in file for p in _NOT_THE_USERS)
+    return not (
+        file.startswith(_STANDARD_LIBRARY) or is_installed(file) or "/torchinductor" in file
+    )
+
+
+@functools.cache
+def in_package(file: str) -> str:
+    """Such as "torch/nn/init.py". interpose/capture/package_path.h has the rule."""
+    find = ctypes.CDLL(None).gpuwatch_path_in_package
+    find.restype, path = ctypes.c_char_p, os.fsencode(file)
+    return os.fsdecode(find(path))
 
 
 def _command() -> str:

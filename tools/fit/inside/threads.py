@@ -6,14 +6,12 @@ import threading
 from typing import Any
 
 from .notes import note
+from .patching import around
 
 
 def note_deaths(torch: Any) -> None:
-    report = threading.excepthook
-
-    def excepthook(death: Any) -> None:
+    @around(threading, "excepthook")
+    def _(report: Any, death: Any) -> None:
         if isinstance(death.exc_value, torch.cuda.OutOfMemoryError):
             note("thread_ran_out")
         report(death)
-
-    threading.excepthook = excepthook

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import inspect
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
+from .notes import doubt
 from .source import outwards
 
 Visit = Callable[[FrameType], None]
@@ -45,10 +47,6 @@ def _on_call(frame: FrameType, event: str, argument: object) -> Any:
         return _on_call(frame, event, argument)
 
 
-def read_files_again() -> None:
-    _is_watched.clear()
-
-
 def is_possible() -> bool:
     """Python has only one trace function, and a debugger or a coverage tool may be using it."""
     return sys.gettrace() in (None, _on_call)
@@ -59,11 +57,26 @@ def start(user: str) -> None:
 
     Tracing slows every call, so it ends once each such module has called stop().
     """
-    if is_possible():
-        _users.add(user)
-        for frame in outwards(sys._getframe()):
-            frame.f_trace = _on_call(frame, "call", None)
-        sys.settrace(_on_call)
+    _users.add(user)
+    if not is_possible():
+        doubt("a debugger or a coverage tool kept gpuwatch from seeing which branches ran")
+        return
+    for frame in outwards(sys._getframe()):
+        frame.f_trace = _on_call(frame, "call", None)
+    sys.settrace(_on_call)
+
+
+def keep_on(user: str) -> None:
+    """Starts again if this thread isn't traced, as after another tool has taken its turn."""
+    if user in _users and sys.gettrace() is not _on_call:
+        start(user)
+
+
+@atexit.register
+def _stop_for_good() -> None:
+    """Python goes on tracing while it tears this module down."""
+    if sys.gettrace() is _on_call:
+        sys.settrace(None)
 
 
 def stop(user: str) -> None:

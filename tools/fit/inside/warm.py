@@ -1,92 +1,34 @@
 """Imports a script's libraries once, and then runs each trial in a forked copy of this process.
 
-Most of a short trial is its imports. tools/fit/supervisor.cc is the other side.
+Most of a short trial is its imports. preloading.py has found those that may be made in advance, and
+tools/fit/supervisor.cc is the other side.
 """
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import ctypes
 import json
 import os
-import re
 import signal
 import socket
 import struct
 import sys
-import threading
 import time
-from collections.abc import Iterator
 
-from . import notes
-from .source import is_users, tree_of
+from . import notes, preloading
 
-# What is imported after one of these may behave otherwise, so it must not be imported before.
-_SETS_THE_STAGE = re.compile(r"environ|putenv|dotenv|sys\.(path|modules|argv)|chdir|patch|unsloth")
-# These start CUDA when they are imported, and a copy couldn't use it after that.
-_STARTS_CUDA = ("diffusers", "bitsandbytes", "deepspeed", "vllm", "xformers", "trl", "cupy")
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-class _StageIsSet(Exception):
-    pass
-
-
-def _users_file(module: str) -> str | None:
-    start = os.path.join(sys.path[0], *module.split("."))
-    return next((it for it in (f"{start}.py", f"{start}/__init__.py") if os.path.isfile(it)), None)
-
-
-def _is_library(module: str) -> bool:
-    name = module.partition(".")[0]
-    if name in sys.modules:
-        return True
-    specs = (it.find_spec(name, None) for it in sys.meta_path if hasattr(it, "find_spec"))
-    spec = next(filter(None, specs), None)
-    return bool(spec and spec.origin and not is_users(spec.origin))
-
-
-def _imports_of(file: str, seen: set[str]) -> Iterator[ast.stmt]:
-    """Those of installed libraries, in the order in which the program would come to them."""
-    seen.add(file)
-    for statement in getattr(tree_of(file), "body", ()):
-        if isinstance(statement, (ast.Import, ast.ImportFrom)):
-            if isinstance(statement, ast.Import):
-                modules = [alias.name for alias in statement.names]
-            else:
-                modules = ["." if statement.level else statement.module or ""]
-            if "unsloth" in modules:
-                raise _StageIsSet
-            if all(it != "." and _is_library(it) for it in modules):
-                if not any(it.partition(".")[0] in _STARTS_CUDA for it in modules):
-                    yield statement
-                continue
-            for module in modules:
-                if not (own := _users_file(module)):
-                    raise _StageIsSet
-                yield from _imports_of(own, seen) if own not in seen else ()
-        elif _SETS_THE_STAGE.search(ast.unparse(statement)):
-            raise _StageIsSet
-
-
-def _import_libraries() -> bool:
+def _preload(imports: list[preloading.Import]) -> bool:
     """Gives whether this process can still be copied."""
-    seen: set[str] = set()
-    # The program comes to any error itself, and then shows it with its own line.
-    with contextlib.suppress(Exception):
-        for statement in _imports_of(os.path.abspath(sys.argv[0]), seen):
-            exec(compile(ast.unparse(statement), "<frozen imports>", "exec"), {})
-    # Every optimizer imports this, which takes half as long as PyTorch itself.
-    text = "".join(ast.unparse(tree_of(file) or ast.Pass()) for file in seen)
-    if "torch" in sys.modules and "optim" in text and "TORCH" not in text:
-        __import__("torch._dynamo")
-    # A later trial may see an edited file.
-    tree_of.cache_clear()
-    sys.modules["linecache"].clearcache()
-    with open("/proc/self/maps") as maps:
-        has_used_gpu = os.environ["GPUWATCH_SIMULATED"] in maps.read()
-    return "torch" in sys.modules and not has_used_gpu and threading.active_count() == 1
+    before = preloading.unshareable()
+    try:
+        for name, parts in imports:
+            __import__(name, fromlist=parts)
+    except Exception:
+        return False
+    return preloading.unshareable() == before
 
 
 def _become_trial(request: bytes, standard_input: int, supervisor: int) -> None:
@@ -105,13 +47,14 @@ def _become_trial(request: bytes, standard_input: int, supervisor: int) -> None:
 
 
 def serve(_: object) -> None:
-    """Returns in each copy, or else at once in this process, which is then the only trial."""
-    supervisor, requests, births = map(int, os.environ.pop("GPUWATCH_TRIAL_SERVER").split())
+    """Returns only in a copy. If this process ends before it is warm, the trial starts cold."""
+    supervisor, requests, births, listed = json.loads(os.environ.pop("GPUWATCH_TRIAL_SERVER"))
+    imports = [(name, tuple(parts)) for name, parts in listed]
     for number in requests, births:
         os.set_inheritable(number, False)
     with socket.socket(fileno=requests) as line, open(births, "wb", buffering=0) as told:
-        if os.getppid() != supervisor or not _import_libraries():
-            return
+        if os.getppid() != supervisor or not _preload(imports):
+            os._exit(0)
         sys.stdout.flush()
         told.write(struct.pack("i", 0))
         while True:
@@ -126,4 +69,6 @@ def serve(_: object) -> None:
                 told.write(struct.pack("i", copy))
                 os._exit(0)
             else:
-                return _become_trial(request, descriptors[0], supervisor)
+                break
+    _become_trial(request, descriptors[0], supervisor)
+    preloading.check(imports)

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <span>
 
+#include "interpose/capture/package_path.h"
 #include "tools/layer/shared.h"
 
 // The build lists the files of tools/fit/inside.
@@ -110,4 +111,11 @@ void AddHook() {
 }
 
 }  // namespace
+
+// For inside/source.py.
+extern "C" const char* gpuwatch_path_in_package(const char* path) {
+  const std::string_view found = PathInPackage(path);
+  return found.empty() ? "" : found.data();
+}
+
 }  // namespace gpuwatch::fit

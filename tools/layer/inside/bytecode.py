@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import os
 
+from .patching import patch
+
 TYPE_CHECKING = False  # importing `typing` would slow the start of every process
 if TYPE_CHECKING:
     from typing import Any
 
 
 def keep(importlib: Any) -> None:
-    loader = importlib.SourceFileLoader
-    get_data, set_data = loader.get_data, loader.set_data
     folder = os.path.dirname(os.environ.get("GPUWATCH_SIMULATED", "")) + "/../.bytecode"
 
     def place(path: Any) -> Any:
         installed = isinstance(path, str) and path.endswith(".pyc") and "-packages/" in path
         return f"{folder}/{path}" if installed and not os.path.exists(path) else path
 
-    loader.get_data = lambda self, path: get_data(self, place(path))
-    loader.set_data = lambda self, path, *data, **how: set_data(self, place(path), *data, **how)
+    def moved(old: Any) -> Any:
+        return lambda self, path, *data, **how: old(self, place(path), *data, **how)
+
+    patch(importlib, "SourceFileLoader.get_data", moved)
+    patch(importlib, "SourceFileLoader.set_data", moved)

@@ -9,9 +9,16 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
+
+from .patching import around, patch
+
+_PATHS_INFO = re.compile(r"/api/\w+/([^/]+/){1,2}paths-info(/|$)")
 
 
 @contextlib.contextmanager
@@ -32,27 +39,38 @@ def _finished(*paths: str | Path) -> None:
             listed.write(b"%d %s\0" % (path.lstat().st_mtime_ns, bytes(whole)))
 
 
-def follow_hub_requests(http: Any) -> None:
-    get_session = http.get_session
+def is_read(request: Any) -> bool:
+    """For a request of the Hub's client, which asks about some files by a POST."""
+    path = urlparse(str(request.url)).path
+    if request.method in ("GET", "HEAD"):
+        return "/xet-write-token" not in path
+    return request.method == "POST" and bool(_PATHS_INFO.search(path))
+
+
+def before_hub_requests(http: Any, context: Callable[[Any], Any]) -> None:
+    """Has the Hub's client send each request within `context(request)`."""
+    sessions: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def send(plain: Callable[..., Any], request: Any, **options: Any) -> Any:
-        reads = request.method in ("GET", "HEAD") or "/paths-info/" in str(request.url)
-        with _fetching() if reads else contextlib.nullcontext():
+        with context(request):
             return plain(request, **options)
 
-    def get_followed_session() -> Any:
+    @around(http, "get_session")
+    def _(get_session: Any) -> Any:
         session = get_session()
-        vars(session).setdefault("send", functools.partial(send, session.send))
+        if session not in sessions:
+            sessions.add(session)
+            session.send = functools.partial(send, session.send)
         return session
 
-    http.get_session = get_followed_session
+
+def follow_hub_requests(http: Any) -> None:
+    before_hub_requests(http, lambda it: _fetching() if is_read(it) else contextlib.nullcontext())
 
 
 def follow_hub_files(file_download: Any) -> None:
-    download = file_download.hf_hub_download
-
-    @functools.wraps(download)
-    def followed(*arguments: Any, **options: Any) -> Any:
+    @around(file_download, "hf_hub_download")
+    def _(download: Any, /, *arguments: Any, **options: Any) -> Any:
         path = download(*arguments, **options)
         # A cache has the contents in blobs/, a link to them in snapshots/, and branches in refs/.
         if isinstance(path, str) and not options.get("local_dir") and os.path.islink(path):
@@ -61,21 +79,15 @@ def follow_hub_files(file_download: Any) -> None:
             _finished(blob, path, *branches)
         return path
 
-    file_download.hf_hub_download = followed
-
 
 def follow_torch_hub(hub: Any) -> None:
-    download = hub.download_url_to_file
-
-    @functools.wraps(download)
-    def followed(url: str, dst: str, *arguments: Any, **options: Any) -> None:
+    @around(hub, "download_url_to_file")
+    def _(download: Any, /, url: str, dst: str, *arguments: Any, **options: Any) -> None:
         with _fetching():
             download(url, dst, *arguments, **options)
         if Path(hub.get_dir(), "checkpoints").resolve() == Path(dst).resolve().parent:
             _finished(dst)
 
-    hub.download_url_to_file = followed
-
 
 def follow_torchvision(utils: Any) -> None:
-    utils.download_url = _fetching()(utils.download_url)
+    patch(utils, "download_url", _fetching())

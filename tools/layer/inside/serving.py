@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from .patching import around
+
 TYPE_CHECKING = False  # importing `typing` would slow the start of every process
 if TYPE_CHECKING:
     from typing import Any
@@ -9,12 +11,8 @@ if TYPE_CHECKING:
 
 def sample_one_token(batches: Any) -> None:
     """A kernel counts the tokens that a step has made. With none, vLLM would go on for ever."""
-    count = getattr(batches, "get_num_sampled_and_rejected", None)
-    if count is None:
-        return
 
-    def one_each(*arguments: Any, **options: Any) -> Any:
+    @around(batches, "get_num_sampled_and_rejected")
+    def _(count: Any, /, *arguments: Any, **options: Any) -> Any:
         sampled, rejected = count(*arguments, **options)
         return sampled.new_ones(sampled.shape), rejected
-
-    batches.get_num_sampled_and_rejected = one_each

@@ -1,0 +1,11 @@
+// The edits that `fix` only prints, as advice.
+#pragma once
+
+#include "tools/fix/situation.h"
+
+namespace gpuwatch::fix {
+
+// Nothing if `fix` may try the change and write it.
+std::optional<Fix> AdviceInPlaceOf(const Change& change, const Situation& situation);
+
+}  // namespace gpuwatch::fix
