@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -126,3 +127,42 @@ def test_the_simulation_serves_this_build(machine):
     assert result.stdout == "Simulated GPU 8 0 16320 True\nTrue\n", result
     (line,) = result.own_lines
     assert line.startswith("gpuwatch: used GPU 0")
+
+
+TRAINER = """
+    import torch
+    from tokens import Tokens
+    from transformers import BertConfig, BertForSequenceClassification, EarlyStoppingCallback
+    from transformers import Trainer, TrainingArguments
+
+    model = BertForSequenceClassification(BertConfig(num_hidden_layers=1))
+    args = TrainingArguments("out", num_train_epochs=1, save_strategy="no", report_to=[])
+    Trainer(model=model, args=args, train_dataset=Tokens(4000, 32)).train()
+    print(torch.cuda.max_memory_allocated())
+"""
+
+
+def ask(machine, question, *words):
+    done = machine.gpuwatch(question, "--format", "json", "--show-output", "--gpu", *words)
+    assert "fault of its own" not in done.stderr, done.stderr
+    return done.returncode, json.loads(done.stdout), done.stderr
+
+
+def test_fit_follows_a_trainer_with_no_doubt(machine):
+    status, answer, output = ask(machine, "fit", "16GiB", PYTHON, machine.script(TRAINER))
+    assert (status, answer["fits"]) == (0, "yes") and answer["skipped_steps"] > 0, (answer, output)
+    counted = int(re.findall(r"^\d+$", output, re.MULTILINE)[0])
+    assert answer["needs_bytes"] == pytest.approx(counted + 256 * MiB, rel=0.1)
+
+
+def test_fix_finds_a_leak(machine):
+    script = machine.script("""
+        import torch, transformers
+        model, total = torch.nn.Linear(4096, 4096, device="cuda"), 0
+        for step in range(60):
+            total += model(torch.ones(4096, 4096, device="cuda")).mean()
+        print(float(total))
+    """)
+    status, answer, output = ask(machine, "fix", "2GiB", PYTHON, script)
+    assert (status, answer["result"]) == (0, "fixed"), (answer, output)
+    assert answer["needs_bytes"] < GiB < 3 * GiB < answer["needs_bytes_before"]

@@ -1,12 +1,15 @@
 """A wheel of the existing build. release.py tests the one that is given to others."""
 
+import importlib.resources
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from harness import GPUWATCH, LIBRARY, ROOT, marked
+from harness import BUILD, GPUWATCH, LIBRARY, ROOT, marked
 from installs import HATCHLING, Install
 
 TOO_MUCH = """
@@ -92,3 +95,14 @@ def test_kernel_install_without_the_package_says_what_to_install(machine):
     )
     assert done.returncode == 1
     assert "install the libgpuwatch wheel" in done.stderr
+
+
+def test_no_binary_needs_a_newer_cxx_runtime_than_a_manylinux_wheel_may(machine):
+    """The limits are auditwheel's own. Those of glibc follow from the wheel's toolchain."""
+    policies = importlib.resources.files("auditwheel") / "policy/manylinux-policy.json"
+    (policy,) = [it for it in json.loads(policies.read_text()) if it["name"] == "manylinux_2_28"]
+    allowed = policy["symbol_versions"]["x86_64"]
+    binaries = [GPUWATCH, LIBRARY, *(BUILD / "gpuwatch-simgpu").iterdir()]
+    shown = machine.execute("readelf", "--version-info", *binaries, check=True).stdout
+    needed = set(re.findall(r"Name: (GLIBCXX|CXXABI|GCC)_(\S+)", shown))
+    assert needed and [it for it in needed if it[1] not in allowed[it[0]]] == []

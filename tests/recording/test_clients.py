@@ -290,3 +290,27 @@ def test_cupy_recovers_from_a_failure_to_pin(machine):
         assert (recovered.full_reports, recovered.report()["ooms"]) == (0, []), recovered
         assert len(recovered.report()["retried_failures"]) == 1
     assert_one_oom(machine.preload(script, "gives up", 1), marked(script))
+
+
+# No release has these versions yet, so the table is all there is of this plugin.
+PLUGIN = """
+static const struct {{ long size, unused[3]; int major, minor; void* functions[{2}]; }} kTable =
+    {{sizeof(kTable), {{0}}, {0}, {1}}};
+const void* GetPjrtApi(void) {{ return &kTable; }}
+"""
+
+
+@pytest.mark.parametrize(
+    ("table", "is_refused"), [((0, 900, 500), False), ((0, 900, 120), True), ((1, 0, 500), True)]
+)
+def test_a_later_jax_is_taken_by_its_table_s_size_or_named_as_unknown(machine, table, is_refused):
+    build = ["cc", "-shared", "-fPIC", "-xc", "-o", "xla_cuda_plugin.so", "-"]
+    machine.execute(*build, input=PLUGIN.format(*table), check=True)
+    script = machine.script("""
+        from driver import *
+        ctypes.CDLL("./xla_cuda_plugin.so").GetPjrtApi()
+        use(), alloc(*arguments(MiB))
+    """)
+    result = machine.preload(script)
+    for text in result.stderr, " ".join(result.text().split()):
+        assert ("release of JAX is unknown" in text) == is_refused, result

@@ -302,3 +302,18 @@ def test_only_jax_that_is_told_to_use_the_cpu_passes_the_check(machine, env, sta
     done = machine.gpuwatch("run", "--no-gpu", PYTHON, script, env=env)
     assert done.returncode == status, done.stderr
     assert status != 0 or done.stdout == "8.0\n"
+
+
+def test_fix_only_advises_an_edit(machine):
+    script = machine.script("""
+        import jax.numpy as jnp
+        kept = []
+        for step in range(60):
+            result = jnp.ones((4096, 4096)) * step
+            kept.append(result)
+        result.block_until_ready()
+    """)
+    before, words = script.read_text(), ["--gpu", "2GiB", "--format", "json", "--apply", "--unsafe"]
+    answer = json.loads(machine.gpuwatch("fix", *words, PYTHON, script, env=QUICK).stdout)
+    assert (answer["result"], answer["patch"], script.read_text()) == ("not-fixed", "", before)
+    assert any("make train.py:5 `kept.append(" in it["detail"] for it in answer["untried"]), answer
