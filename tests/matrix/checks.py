@@ -6,7 +6,7 @@ import re
 import subprocess
 
 import pytest
-from harness import SCENARIOS, GiB, marked, place
+from harness import SCENARIOS, GiB, MiB, marked, place
 from pools.test_async_backend import assert_only_what_pytorch_gives_up_on_is_an_error
 from recording.test_pytorch import BERT, assert_steps_go_to_their_lines, tensors
 
