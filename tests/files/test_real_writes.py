@@ -114,3 +114,13 @@ def test_semaphores_are_the_run_s_own(machine, work):
             assert turn.acquire(timeout=60)
     """
     simulate(machine, work, code)
+
+
+@pytest.mark.parametrize("name", ["results", "results.v2"])
+def test_a_folder_that_is_named_without_a_slash(machine, work, name):
+    add(work, "data.csv")
+    script = f"mkdir {name}; mv data.csv {name}; echo 1 > {name}/1.pt; ln -s 1.pt {name}/latest"
+    machine.gpuwatch("simulate", "--write", name, "t4", "sh", "-c", script, cwd=work, check=True)
+    found = {path.name: path.read_text() for path in (work / name).iterdir()}
+    assert found == {"data.csv": "real data.csv", "1.pt": "1\n", "latest": "1\n"}
+    assert (work / "data.csv").exists()

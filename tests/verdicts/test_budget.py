@@ -255,6 +255,21 @@ KEPT_ROWS = "x[model(x)[:, 0] > 0].repeat(16, 1)"
     [
         ("print(loss.item())", 0, "passed"),
         ("if loss.item() > 0: loss.backward()", 4, "train.py:4 chooses by a made-up result"),
+        ("for _ in range(3):\n        if loss.item() > 0: loss.backward()", 4, "never ran"),
+        (
+            "for _ in [1]:\n        if loss.item() == 0: continue\n        loss.backward()",
+            4,
+            "never ran",
+        ),
+        ("loss.backward() if loss.item() > 0 else None", 4, "never ran"),
+        (
+            "def learn(value):\n        if value > 0: loss.backward()\n    learn(loss.item())",
+            4,
+            "never ran",
+        ),
+        ("if loss.item() < 1: loss.backward()", 0, "passed"),
+        ("for _ in range(3):\n        if torch.isnan(loss): break", 0, "passed"),
+        ("for _ in range(3):\n        if loss < 1: break", 4, "ended on a made-up result"),
         (KEPT_ROWS, 4, "train.py:4 depends on made-up results"),
         (f"x.repeat(16, 1), {KEPT_ROWS}", 3, "failed"),
         ("x[model(x)[:, 0] > 0]", 0, "passed"),

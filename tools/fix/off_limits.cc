@@ -33,7 +33,8 @@ bool IsLibrarys(const std::string& named) {
   std::error_code error;
   const std::string file = fs::weakly_canonical(named, error);
   return WhoseFile(named) != Code::kUser || WhoseFile(file) != Code::kUser ||
-         absl::StrContains(file, "/.cache/") || IsInPipsRecord(file);
+         absl::StrContains(file, "/torch/hub/") || absl::StrContains(file, "/huggingface/hub/") ||
+         IsInPipsRecord(file);
 }
 
 // Such as "make train.py:4 `x = x.detach()`".

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "interpose/capture/places.h"
 #include "report/reader/default_folder.h"
@@ -79,6 +80,27 @@ bool AddToCache(const fs::path& own, const fs::path& real) {
   return added;
 }
 
+// Makes `real` what the run sees at `own`. Gives whether all of that went well.
+bool WriteOut(const fs::path& own, const fs::path& real) {  // NOLINT(misc-no-recursion)
+  std::error_code error;
+  const std::string link = fs::read_symlink(own, error);
+  if (link == kDeleted) return true;
+  if (link.starts_with(kMoved)) {
+    const fs::path target = own.filename() == kFolderMark ? real.parent_path() : real;
+    fs::copy(link.substr(kMoved.size()), target, kWholeTree | fs::copy_options::skip_existing,
+             error);
+  } else if (link.empty() && fs::is_directory(own, error)) {
+    fs::create_directory(real, error);
+    const std::vector<fs::path> entries(fs::directory_iterator(own, error), {});
+    return !error && std::ranges::all_of(entries, [&](const fs::path& entry) {
+      return WriteOut(entry, real / entry.filename());
+    });
+  } else {
+    fs::copy(own, real, kWholeTree | fs::copy_options::overwrite_existing, error);
+  }
+  return !error;
+}
+
 }  // namespace
 
 bool IsInside() { return getenv(kVariable) != nullptr; }
@@ -95,22 +117,23 @@ Layer::Layer(const fs::path& folder, const Openings& openings)
     fs::create_directories(is_folder ? path : path.parent_path());
   }
   for (const fs::path& path : writable_) {
-    const bool is_covered = std::ranges::any_of(writable_, [&](const fs::path& folder) {
-      return path.string().starts_with((folder / "").string());
-    });
-    if (fs::is_directory(path)) {
-      folders += path.string() + '\0';
-    } else if (!is_covered) {
-      named += real_files_.emplace_back(path).string() + '\0';
+    const auto holds_it = [&](const fs::path& folder) {
+      return path.string().starts_with((folder / "").string()) && path != folder;
+    };
+    if (std::ranges::any_of(writable_, holds_it) && path != folder_) continue;
+    // The kernel can let the run write only to what exists, so it is made now, and hidden until the
+    // run makes it. If it turns out to be of the other kind, SettleOpenings writes it.
+    if (absl::StrContains(path.filename().string(), '.')
+            ? static_cast<bool>(Descriptor(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666))
+            : mkdir(path.c_str(), 0777) == 0) {
+      const fs::path mark = MakePlace(placeholders_.emplace_back(path));
+      fs::create_symlink(kDeleted, mark);
+      utimensat(AT_FDCWD, mark.c_str(), kStandInTimes, AT_SYMLINK_NOFOLLOW);
     }
+    (fs::is_directory(path) ? folders : named) += path.string() + '\0';
   }
   Store(folders, shared_->real_folders);
   Store(named, shared_->real_files);
-  // The kernel can let the run write one file only if that exists. The run doesn't see it yet.
-  for (const fs::path& path : real_files_) {
-    if (!Descriptor(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, 0666)) continue;
-    fs::create_symlink(kDeleted, MakePlace(placeholders_.emplace_back(path)));
-  }
   if (openings.captures.empty()) return;
   const fs::path& captures = writable_.emplace_back(Canonical(openings.captures));
   if (access(captures.c_str(), F_OK) != 0 && capture::MakeFolders(captures.c_str())) {
@@ -184,21 +207,16 @@ void Layer::SettleOpenings() const {
   std::error_code error;
   for (const fs::path& path : placeholders_) {
     const fs::path own = files().string() + path.string();
-    const bool is_hidden = fs::read_symlink(own, error) == kDeleted;
-    // A file that the run has made and left empty has nothing in the layer.
-    if ((fs::is_directory(path, error) || fs::exists(fs::symlink_status(own, error))) &&
-        fs::is_empty(path, error) && fs::remove(path, error) && is_hidden) {
-      fs::remove(own, error);
-    }
+    // What the run has made of the expected kind is real, and has nothing in the layer.
+    const bool is_unused =
+        fs::exists(fs::symlink_status(own, error)) || path == shared_->captures.data();
+    if (is_unused && fs::is_empty(path, error)) fs::remove(path, error);
+    if (fs::read_symlink(own, error) == kDeleted) fs::remove(own, error);
   }
-  for (const fs::path& path : real_files_) {
+  for (const fs::path& path : writable_) {
     const fs::path own = files().string() + path.string();
-    const fs::file_status status = fs::symlink_status(own, error);
-    if (!fs::is_regular_file(status) && !fs::is_directory(status)) continue;
-    // The marks of what the run moved there stay in the layer.
-    const auto options = fs::copy_options::recursive | fs::copy_options::overwrite_existing;
-    fs::copy(own, path, options | fs::copy_options::skip_symlinks, error);
-    if (!error) RemoveTree(own);
+    if (!fs::is_directory(path, error) && !fs::is_symlink(own, error) && WriteOut(own, path))
+      RemoveTree(own);
   }
 }
 

@@ -54,7 +54,6 @@ class Layer {
 
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> writable_;
-  std::vector<std::filesystem::path> real_files_;
   std::vector<std::filesystem::path> placeholders_;
   Shared* shared_;
 };

@@ -91,6 +91,12 @@ def first_line(statement: ast.stmt) -> int:
     return statement.lineno
 
 
+def last_line_of_test(statement: ast.stmt) -> int:
+    """Of a statement's condition, or else of the whole statement."""
+    test = statement.test if isinstance(statement, (ast.If, ast.While)) else statement
+    return test.end_lineno or 0
+
+
 def counter_of(statement: ast.stmt) -> ast.expr | None:
     """The `n` of `n += 1` or of `n = n + 1`."""
     if isinstance(statement, ast.AugAssign) and isinstance(statement.op, ast.Add):

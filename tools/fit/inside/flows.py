@@ -58,6 +58,7 @@ class Flow:
 
     def __init__(self, tree: ast.Module) -> None:
         self.statements = list(_statements(tree, [tree]))
+        self._defined = [it for it, _ in self.statements if isinstance(it, _FUNCTIONS)]
         self._lines: set[int] = set()
         self._names: set[tuple[ast.AST | None, str]] = set()
         self._functions: set[str] = set()
@@ -95,11 +96,23 @@ class Flow:
             return False
         return statement.test.lineno in self._lines or self.reaches(statement.test, scope)
 
+    def _pass_arguments(self, call: ast.Call, scope: ast.AST) -> None:
+        """On to the parameters of each function of that name in the file."""
+        for function in (it for it in self._defined if it.name == called(call)):
+            names = [it.arg for it in function.args.args if it.arg not in ("self", "cls")]
+            given = [*zip(names, call.args), *((it.arg, it.value) for it in call.keywords)]
+            self._names.update(
+                (function, name) for name, value in given if name and self.reaches(value, scope)
+            )
+
     def _spread(self, statement: ast.stmt, around: list[ast.AST]) -> None:
         scope = around[0]
         direct = any(self.reaches(part, scope) for part in own_parts(statement))
         if not direct and not any(self.decides(outer, scope) for outer in around):
             return
+        for node in (node for part in own_parts(statement) for node in ast.walk(part)):
+            if isinstance(node, ast.Call):
+                self._pass_arguments(node, scope)
         targets: list[ast.expr] = []
         if isinstance(statement, ast.Return) and isinstance(scope, _FUNCTIONS):
             self._functions.add(scope.name)

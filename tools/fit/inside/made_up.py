@@ -10,7 +10,7 @@ import sys
 from types import FrameType
 
 from . import gathered, lifetimes, simulator, tracer, unrun
-from .expressions import compiled, first_line, is_pure
+from .expressions import compiled, first_line, is_pure, last_line_of_test
 from .flows import Flow, called
 from .notes import doubt, is_wanted, note_once, settle
 from .source import is_users, outwards, place, tree_of, users_place
@@ -37,20 +37,27 @@ def _other_reason(test: ast.expr, flow: Flow, scope: ast.AST, frame: FrameType) 
 
 def _watch_exit(
     file: str, line: int, loop: ast.stmt, choice: ast.If | ast.While | None, scope: ast.AST
-) -> None:
+) -> tracer.Visit:
     """Notes a doubt if `line` leaves the loop because of `choice`, a made-up condition."""
+
+    def see_next_line(frame: FrameType) -> None:
+        if loop.lineno <= frame.f_lineno <= (loop.end_lineno or 0):
+            settle(_ended(file, loop), line)
 
     def visit(frame: FrameType) -> None:
         if choice and not _other_reason(choice.test, _flows[file], scope, frame):
-            doubt(_ended(file, loop))
+            doubt(_ended(file, loop), line)
+            # The line may hold the condition too, and then only the next one tells what it chose.
+            tracer.watch_rest_of_line(frame, None, see_next_line)
         else:
-            settle(_ended(file, loop))
+            settle(_ended(file, loop), line)
 
     tracer.watch(file, line, visit)
+    return visit
 
 
-def _watch(file: str, statement: ast.stmt, around: list[ast.AST], line_now: int) -> bool:
-    flow, scope = _flows[file], around[0]
+def _watch(file: str, statement: ast.stmt, around: list[ast.AST], frame: FrameType) -> bool:
+    flow, scope, line_now = _flows[file], around[0], frame.f_lineno
     loops = [it for it in around if isinstance(it, (ast.For, ast.While))]
     leaves = isinstance(statement, (ast.Break, ast.Return))
     leaves |= isinstance(statement, ast.Expr) and called(statement.value) == "exit"
@@ -60,21 +67,22 @@ def _watch(file: str, statement: ast.stmt, around: list[ast.AST], line_now: int)
         if statement.lineno == line_now:
             _doubt_size(where)
     elif isinstance(statement, ast.While) and flow.decides(statement, scope):
-        _watch_exit(file, first_line(statement), statement, statement, scope)
+        visit = _watch_exit(file, first_line(statement), statement, statement, scope)
         if statement.lineno == line_now:
-            doubt(_ended(file, statement))
-    elif isinstance(statement, ast.If) and flow.decides(statement, scope):
-        branches = unrun.branches_of(file, statement, "a made-up result")
-        if statement.lineno <= line_now <= (statement.test.end_lineno or 0):
+            visit(frame)
+    elif branches := unrun.branches_of(file, statement, around, flow, "a made-up result"):
+        if statement.lineno <= line_now <= last_line_of_test(statement):
             for branch in branches:
-                branch.offer()
-        return bool(branches)
+                branch.offer(frame)
     elif leaves and loops:
         within = around[around.index(loops[-1]) :]
         if not any(flow.decides(it, scope) for it in within):
             return False
         choices = [it for it in within if isinstance(it, ast.If) and flow.decides(it, scope)]
-        _watch_exit(file, statement.lineno, loops[-1], choices[-1] if choices else None, scope)
+        choice = choices[-1] if choices else None
+        visit = _watch_exit(file, statement.lineno, loops[-1], choice, scope)
+        if statement.lineno == line_now:
+            visit(frame)
     else:
         return False
     return True
@@ -105,7 +113,7 @@ def _follow_read() -> None:
         flow = _flows[file] = _flows.get(file) or Flow(tree)
         flow.add_lines({line})
         for statement, around in flow.statements:
-            if statement not in _watched and _watch(file, statement, around, line):
+            if statement not in _watched and _watch(file, statement, around, frame):
                 _watched.add(statement)
                 tracer.start("made_up")
         name = frame.f_code.co_name

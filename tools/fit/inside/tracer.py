@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import atexit
 import contextlib
 import ctypes
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -21,6 +23,8 @@ file_readers: list[Callable[[str], None]] = []
 _visits: dict[str, dict[int, list[Visit]]] = {}
 _is_watched: dict[str, bool] = {}
 _users: set[str] = set()
+# By a frame's identity, what to call until it leaves its line: at each call, and as it leaves.
+_within_line: dict[int, list[tuple[Visit | None, Visit | None]]] = {}
 
 
 def watch(file: str, line: int, visit: Visit) -> None:
@@ -29,7 +33,26 @@ def watch(file: str, line: int, visit: Visit) -> None:
         _is_watched[file] = True
 
 
+def watch_rest_of_line(frame: FrameType, at_call: Visit | None, at_end: Visit | None) -> None:
+    """Python reports only whole lines, so this is how to follow `if done: break` and the like."""
+    _within_line.setdefault(id(frame), []).append((at_call, at_end))
+
+
+def is_running(frame: FrameType, node: ast.stmt) -> bool:
+    """Whether the frame's instruction is a part of the node. Python tells that from 3.11 on."""
+    if sys.version_info < (3, 11):
+        return False
+    line, _, column, _ = next(
+        itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None)
+    )
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    return start <= (line or 0, column or 0) < end
+
+
 def _on_line(frame: FrameType, event: str, argument: object) -> Any:
+    for _, at_end in _within_line.pop(id(frame), ()) if _within_line else ():
+        if at_end and event == "line":
+            at_end(frame)
     if event == "line":
         for visit in _visits[frame.f_code.co_filename].get(frame.f_lineno, ()):
             visit(frame)
@@ -37,6 +60,10 @@ def _on_line(frame: FrameType, event: str, argument: object) -> Any:
 
 
 def _on_call(frame: FrameType, event: str, argument: object) -> Any:
+    if _within_line and (caller := frame.f_back):
+        for at_call, _ in _within_line.get(id(caller), ()):
+            if at_call:
+                at_call(caller)
     try:
         return _on_line if _is_watched[frame.f_code.co_filename] else None
     except KeyError:

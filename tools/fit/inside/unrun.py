@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import ast
 import functools
+from collections.abc import Iterator
 from types import FrameType
 
 from . import tracer
-from .expressions import first_line
+from .expressions import first_line, last_line_of_test
 from .flows import Flow, functions_of, may_take_memory
 from .notes import doubt, settle
 from .source import dotted, is_users, place, tree_of
@@ -21,18 +22,27 @@ _CHANCE = ("time.", "datetime.", "random.", "np.random.", "numpy.random.", "torc
 
 
 class Branch:
-    def __init__(self, file: str, choice: ast.If, block: list[ast.stmt], reason: str) -> None:
-        self._doubt = f"{place(file, choice.lineno)} chooses by {reason}, and a branch never ran"
+    """`test` is the statement that holds the condition."""
+
+    def __init__(self, file: str, test: ast.stmt, block: list[ast.stmt], reason: str) -> None:
+        self._doubt = f"{place(file, test.lineno)} chooses by {reason}, and a branch never ran"
         self._was_offered = self._has_run = False
         self._matters = reason != _BY_CHANCE
-        tracer.watch(file, first_line(choice), self.offer)
-        for statement in block:
+        self._inline = [it for it in block if it.lineno <= last_line_of_test(test)]
+        tracer.watch(file, first_line(test), self.offer)
+        for statement in block[len(self._inline) :]:
             tracer.watch(file, first_line(statement), self._run)
 
     def offer(self, frame: FrameType | None = None) -> None:
         self._was_offered = True
         if self._matters and not self._has_run:
             doubt(self._doubt, self)
+        if frame and self._inline and not self._has_run:
+            tracer.watch_rest_of_line(frame, self._see_call, None)
+
+    def _see_call(self, frame: FrameType) -> None:
+        if any(tracer.is_running(frame, it) for it in self._inline):
+            self._run(frame)
 
     def _run(self, frame: FrameType) -> None:
         self._has_run = True
@@ -44,11 +54,35 @@ class Branch:
             self.offer()
 
 
-def branches_of(file: str, choice: ast.If, reason: str) -> list[Branch]:
-    """Gives the branches of an `if` that may take GPU memory."""
-    functions = functions_of(tree_of(file))
-    blocks = [block for block in (choice.body, choice.orelse) if may_take_memory(block, functions)]
-    return [Branch(file, choice, block, reason) for block in blocks]
+def _sides(statement: ast.stmt, around: list[ast.AST], flow: Flow) -> Iterator[list[ast.stmt]]:
+    """The blocks that run, or don't, by a condition in this statement that the flow reaches."""
+    if isinstance(statement, ast.If) and flow.decides(statement, around[0]):
+        yield from (statement.body, statement.orelse)
+        # What follows `if ...: continue` is its other side.
+        if any(
+            isinstance(it, (ast.Continue, ast.Return))
+            for it in statement.body[-1:] + statement.orelse[-1:]
+        ):
+            blocks = (getattr(around[-1], it, []) for it in ("body", "orelse", "finalbody"))
+            yield from (it[it.index(statement) + 1 :] for it in blocks if statement in it)
+    elif not hasattr(statement, "body"):
+        for node in ast.walk(statement):
+            if isinstance(node, ast.IfExp) and flow.reaches(node.test, around[0]):
+                sides = [node.body, node.orelse]
+            elif isinstance(node, ast.BoolOp) and flow.reaches(node.values[0], around[0]):
+                sides = node.values[1:]
+            else:
+                continue
+            yield from ([ast.copy_location(ast.Expr(it), it)] for it in sides)
+
+
+def branches_of(
+    file: str, statement: ast.stmt, around: list[ast.AST], flow: Flow, reason: str
+) -> list[Branch]:
+    """Gives those that may take GPU memory."""
+    blocks = list(_sides(statement, around, flow))
+    functions = functions_of(tree_of(file)) if blocks else {}
+    return [Branch(file, statement, it, reason) for it in blocks if may_take_memory(it, functions)]
 
 
 _by_chance: list[Branch] = []
@@ -69,8 +103,7 @@ def _find_chances(file: str) -> None:
         flow = Flow(tree)
         flow.add_lines(lines)
         for statement, around in flow.statements:
-            if isinstance(statement, ast.If) and flow.decides(statement, around[0]):
-                _by_chance.extend(branches_of(file, statement, _BY_CHANCE))
+            _by_chance.extend(branches_of(file, statement, around, flow, _BY_CHANCE))
 
 
 tracer.file_readers.append(_find_chances)

@@ -1,6 +1,6 @@
 """Skips every call that would change something on the Hugging Face Hub.
 
-A call is known to be one by its first request that isn't a read, so no list of them can go stale.
+Apart from the uploads, a call is known to be one by its first request that isn't a read.
 """
 
 from __future__ import annotations
@@ -37,8 +37,9 @@ def stop_changing_requests(http: Any) -> None:
     before_hub_requests(http, check)
 
 
-def _say_skipped(name: str) -> None:
-    ctypes.CDLL(None).gpuwatch_layer_refuse(f"{name} on the Hugging Face Hub".encode())
+def _say_skipped(call: Any, name: str) -> None:
+    text = f"{name} on the Hugging Face Hub for {call.__name__}"
+    ctypes.CDLL(None).gpuwatch_layer_refuse(text.encode())
 
 
 def _skip_if_changing(call: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -49,7 +50,7 @@ def _skip_if_changing(call: Any, /, *arguments: Any, **options: Any) -> Any:
         return call(*arguments, **options)
     except _WouldChange:
         names = (it for it in (options.get("repo_id"), *arguments) if isinstance(it, str))
-        _say_skipped(next(names, call.__name__))
+        _say_skipped(call, next(names, "your account"))
         return None
     finally:
         _is_in_call.reset(token)
@@ -57,7 +58,7 @@ def _skip_if_changing(call: Any, /, *arguments: Any, **options: Any) -> Any:
 
 def skip_changing_calls(hub: Any) -> None:
     def skip_upload(call: Any, api: Any, /, repo_id: str = "", *_: Any, **options: Any) -> Any:
-        _say_skipped(repo_id)
+        _say_skipped(call, repo_id)
         url = f"{api.endpoint}/{repo_id if '/' in repo_id else f'nobody/{repo_id}'}"
         result = hub.RepoUrl(url, endpoint=api.endpoint)
         _never_made.add(result.repo_id)

@@ -119,10 +119,10 @@ bool Move(Node& from, Node& to) {
   if (from.writes_through && (!to.writes_through || from.is_named_file)) {
     from.writes_through = false;
     if (!CopyIn(from)) return false;
-    if (!from.is_named_file) {
-      Tell("the run moved ", from.path(),
-           " to where --write doesn't reach, so the real one stays, and won't be written");
-    }
+    Tell("the run moved ", from.path(),
+         from.is_named_file
+             ? " only in its own view. If it writes that name again, the real file is replaced."
+             : " to where --write doesn't reach, so the real one stays, and won't be written.");
   }
   return to.writes_through ? MoveOut(from, to) : MoveWithin(from, to);
 }
@@ -217,6 +217,10 @@ int MakeFolder(int folder, const char* path, mode_t mode) {
   Node node;
   if (const int error = Resolve(folder, path, kToChange, node)) return Fail(error);
   if (node.exists) return Fail(EEXIST);
+  if (struct stat own;
+      node.marked && !node.is_named_file && Lstat(node.own, own) && IsPlaceholder(own)) {
+    return ++Layer()->generation, Result(syscall(SYS_unlink, node.own.c_str()));
+  }
   if (node.writes_through || node.path() == Layer()->captures.data()) {
     return Result(syscall(SYS_mkdir, node.path().data(), mode));
   }

@@ -1,6 +1,7 @@
 #include "tools/layer/preload/databases.h"
 
 #include <array>
+#include <cstdlib>
 #include <ctime>
 
 #include "tools/layer/preload/copies.h"

@@ -28,6 +28,8 @@ void NoteLookup(const char* name, const addrinfo* found) {
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local int fetches = 0;
 
+constinit std::atomic<bool> has_called_outside = false;
+
 bool IsFenced() { return Layer() != nullptr && Layer()->made_up && fetches == 0; }
 
 void SayRefused(Text<160> name) {
@@ -63,12 +65,14 @@ bool BeginsChangingRequest(std::string_view data) {
   constexpr size_t kLongestMethod = 16;
   constexpr size_t kLongestLine = 1 << 14;
   constexpr std::string_view kReads[] = {"GET", "HEAD", "OPTIONS", "PROPFIND", "CONNECT"};
+  constexpr std::string_view kChanges[] = {"POST", "PUT", "PATCH", "DELETE"};
   const auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
   const std::string_view start = UpTo(data, kLongestMethod);
   const std::string_view method(start.begin(), std::ranges::find_if_not(start, is_capital));
   if (method.empty() || !From(data, method.size()).starts_with(' ')) return false;
   const std::string_view line = UpTo(data, UpTo(data, kLongestLine).find('\n'));
-  return std::ranges::count(kReads, method) == 0 && Contains(line, " HTTP/");
+  return std::ranges::count(kChanges, method) > 0 ||
+         (std::ranges::count(kReads, method) == 0 && Contains(line, " HTTP/"));
 }
 
 // Looking up a user's name, or drawing a window, keeps no result.
@@ -101,6 +105,8 @@ int Connect(int socket, const sockaddr* to, socklen_t size, Call call) {
                    [&](const char* own) { return AtFile(own, false, call); });
   }
   if (Layer() != nullptr && !IsStream(socket)) NoteCalled(socket, peer);
+  if (Layer() != nullptr && peer.is_internet() && !IsOfTheRun(socket, peer))
+    has_called_outside = true;
   // A rank may call before another listens, and then the kernel refuses it. To connect a UDP socket
   // sends nothing, and is how programs learn this machine's address.
   const bool allowed = !IsFenced() || !peer.is_internet() || !IsStream(socket) || IsVacant(peer) ||
@@ -163,7 +169,7 @@ extern "C" [[gnu::visibility("default")]] int gpuwatch_layer_may_send(int file, 
                                                                       size_t size,
                                                                       const char* host) {
   if (file >= 0) return MaySend(file, {data, size});
-  if (fetches > 0 || !BeginsChangingRequest({data, size})) return 1;
+  if (fetches > 0 || !has_called_outside || !BeginsChangingRequest({data, size})) return 1;
   return SayRefused(Text<160>().Add("%s", host)), 0;
 }
 extern "C" [[gnu::visibility("default")]] void gpuwatch_layer_count_fetches(int change) {

@@ -137,6 +137,11 @@ int Step(Node& node, std::string_view name, bool to_change) {
   if (node.writes_through) node.real.Cut(0).Add(node.path()), node.has_real = true;
   node.is_named_file = node.has_real && node.real.view() == node.path() && IsNamedFile(node.path());
   node.in_layer = node.folder_in_layer && Lstat(node.own, node.status);
+  // A placeholder shows once something has been written to it, as by a static program.
+  if (struct stat real; node.in_layer && node.is_named_file && IsPlaceholder(node.status) &&
+                        Lstat(node.real, real) && real.st_size > 0) {
+    node.in_layer = syscall(SYS_unlink, node.own.c_str()) != 0;
+  }
   // A name stays in the layer once the run has moved its real file away, so that file is kept.
   const bool is_taken = node.in_layer && node.status.st_mode != (S_IFDIR | kStandIn);
   node.writes_through = (node.writes_through || node.is_named_file) && !is_taken;

@@ -44,6 +44,10 @@ void Disguise(struct stat& status);
 int NumberOf(const struct stat& status);
 
 bool IsNamedFile(std::string_view path);
+// Whether this is the mark that hides what the launcher has made for --write.
+inline bool IsPlaceholder(const struct stat& own) {
+  return S_ISLNK(own.st_mode) && own.st_mtime == 0;
+}
 
 // Turns a place in the layer into the path by which the program knows it.
 std::string_view AsSeen(std::string_view path);
