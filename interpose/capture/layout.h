@@ -182,7 +182,7 @@ struct Block {
 };
 
 // An allocation, or with negative bytes a free. Tick T is at index (T - 1) % kRecentChanges.
-struct Change {
+struct LedgerEntry {
   uint64_t address;
   Bytes bytes;
   uint32_t site;
@@ -241,7 +241,7 @@ struct Ledger {
   Table<Site> sites;
   Table<History> histories;
   Table<Block> blocks;
-  Table<Change> recent;
+  Table<LedgerEntry> recent;
   LedgerTotals totals;
   // A ledger of version 1 ends here, and zeros follow it. A frozen ledger has an empty tail.
   Tail tail;

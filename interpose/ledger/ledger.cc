@@ -162,7 +162,7 @@ Site& Ledger::BeginChange(uint32_t site_index, const Block& block) {
   return site;
 }
 
-void Ledger::EndChange(Site& site, capture::Change change) {
+void Ledger::EndChange(Site& site, capture::LedgerEntry change) {
   capture::Account(live_.totals, site, live_.histories, change.bytes, change.time);
   const uint64_t tick = live_.totals.ticks + 1;
   change.tick = static_cast<uint32_t>(tick);

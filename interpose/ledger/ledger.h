@@ -35,7 +35,7 @@ struct LedgerTables {
   capture::TableWriter<capture::Site> sites;
   capture::TableWriter<capture::History> histories;
   capture::TableWriter<capture::Block> blocks;
-  capture::TableWriter<capture::Change> recent;
+  capture::TableWriter<capture::LedgerEntry> recent;
 };
 
 // One GPU's live allocations and per-site totals. Each GPU has its own lock. The tensors of
@@ -125,7 +125,7 @@ class Ledger {
 
   capture::Site& BeginChange(uint32_t site, const capture::Block& block) REQUIRES(mutex_);
   void List(uint64_t key, const capture::Block& block) REQUIRES(mutex_);
-  void EndChange(capture::Site& site, capture::Change change) REQUIRES(mutex_);
+  void EndChange(capture::Site& site, capture::LedgerEntry change) REQUIRES(mutex_);
 
   // What each tensor needs comes first, in one cache line.
   Mutex mutex_;

@@ -12,22 +12,22 @@ struct StepSize {
   Bytes room = 0;   // what is left for that
   bool unusual = false;
 };
-Fixes AdviseOnStep(const Facts& facts, const StepSize& size);
+AdviceList AdviseOnStep(const Facts& facts, const StepSize& size);
 // Whether the model has gradient checkpointing switched on, in a mode where it does nothing.
 bool CheckpointingIsIdle(const Facts& facts);
 
 // batches.cc
 
 // The ways to give the model less at once.
-Fixes SmallerBatches(const Facts& facts, const StepSize& size);
+AdviceList SmallerBatches(const Facts& facts, const StepSize& size);
 
 // request.cc
 
 enum class RequestKind { kOther, kAttentionScores, kLogits, kEveryPair, kData, kBuffer };
 RequestKind KindOfRequest(const Facts& facts);
 // The ways to do without a tensor of the kind that was asked for, apart from attention's.
-Fixes AvoidingRequest(const Facts& facts);
-Fixes AdviseOnRequest(const Facts& facts);
+AdviceList AvoidingRequest(const Facts& facts);
+AdviceList AdviseOnRequest(const Facts& facts);
 
 // attention.cc
 
@@ -38,42 +38,42 @@ struct Scores {
 };
 // Empty unless they are a large part of the step.
 Scores ScoresOf(const Facts& facts);
-Fixes AvoidingScores(const Facts& facts);
+AdviceList AvoidingScores(const Facts& facts);
 
 // pipelines.cc
 
 // For the pipeline of diffusers that is running, or that is being moved to the GPU.
-Fixes InTiles(const Facts& facts);
-Fixes Offloading(const Facts& facts, const census::Pipeline& pipeline);
+AdviceList InTiles(const Facts& facts);
+AdviceList Offloading(const Facts& facts, const census::Pipeline& pipeline);
 // All of its models' weights, wherever they are.
 Bytes WeightsOf(const census::Pipeline& pipeline);
 
 // weights.cc
 
 // `weights` is all that they take, as far as that is known.
-Fixes AdviseOnWeights(const Facts& facts, Bytes weights);
-Fixes AdviseOnGradients(const Facts& facts);
+AdviceList AdviseOnWeights(const Facts& facts, Bytes weights);
+AdviceList AdviseOnGradients(const Facts& facts);
 // Where the model's weights have 32 bits.
-Fix InHalfPrecision(const Facts& facts, const std::string& what);
+Advice InHalfPrecision(const Facts& facts, const std::string& what);
 // Where a call has cast them up from 16.
-Fix WithoutUpcast(const Facts& facts);
+Advice WithoutUpcast(const Facts& facts);
 
 // optimizer.cc
 
 // `temporaries` is 0 unless the error came while the optimizer made them.
-Fixes AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries);
+AdviceList AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries);
 
 // keeping.cc
 
-Fixes AdviseOnPile(const Facts& facts, const Pile& pile);
+AdviceList AdviseOnPile(const Facts& facts, const Pile& pile);
 // For the graphs that backward(create_graph=True) leaves on gradients.
-Fix UseAutogradGrad();
+Advice UseAutogradGrad();
 
 // letting_go.cc
 
 // Deletes every variable that keeps these owners, where they are all of one function.
-Fix LetGo(const Facts& facts, const std::vector<const census::Owner*>& owners, bool collect);
-Fixes AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t count);
+Advice LetGo(const Facts& facts, const std::vector<const census::Owner*>& owners, bool collect);
+AdviceList AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t count);
 
 // evaluation.cc
 
@@ -86,6 +86,6 @@ struct Outputs {
   std::optional<Bytes> in_all;  // once every example has been evaluated
 };
 Outputs OutputsOf(const Facts& facts, const std::vector<Pile>& piles);
-Fixes AdviseOnOutputs(const Facts& facts, const Outputs& outputs);
+AdviceList AdviseOnOutputs(const Facts& facts, const Outputs& outputs);
 
 }  // namespace gpuwatch

@@ -41,7 +41,7 @@ Scores ScoresOf(const Facts& facts) {
           asked && facts.phase != Phase::kBackward ? facts.now.stack : facts.MainStack(stored)};
 }
 
-Fixes AvoidingScores(const Facts& facts) {
+AdviceList AvoidingScores(const Facts& facts) {
   const Scores scores = ScoresOf(facts);
   if (scores.bytes == 0) return {};
   const Stack& stack = *scores.stack;
@@ -60,7 +60,8 @@ Fixes AvoidingScores(const Facts& facts) {
   const std::string name = NameOf(facts, model);
   const std::string processor = name + ".set_attn_processor(AttnProcessor2_0())";
   return {
-      Fix{"torch.float16, in place of torch.bfloat16",
+      Advice{
+          "torch.float16, in place of torch.bfloat16",
           "since this card has no fused attention for bfloat16, and so stores the scores. float16 "
           "overflows more easily, and training in it needs a GradScaler.",
           kRounding, loading ? ReplaceWord(loading->passage, "bfloat16", "float16") : Patch{}}
@@ -76,13 +77,13 @@ Fixes AvoidingScores(const Facts& facts) {
                    fused + ", if this model supports it and you don't ask for output_attentions",
                    kRounding)
           .If(of_transformers && !fell_back),
-      Fix{processor, "from diffusers.models.attention_processor, " + fused, kRounding,
-          InsertBefore(
-              WhereToUse(facts, name),
-              "from diffusers.models.attention_processor import AttnProcessor2_0\n" + processor)}
+      Advice{processor, "from diffusers.models.attention_processor, " + fused, kRounding,
+             InsertBefore(
+                 WhereToUse(facts, name),
+                 "from diffusers.models.attention_processor import AttnProcessor2_0\n" + processor)}
           .If(of_diffusers && !fell_back && model),
-      Fix{"torch.nn.functional.scaled_dot_product_attention(q, k, v)",
-          "if this is attention, " + fused, kRounding}
+      Advice{"torch.nn.functional.scaled_dot_product_attention(q, k, v)",
+             "if this is attention, " + fused, kRounding}
           .If(!of_transformers && !of_diffusers && !multihead && !fell_back),
   };
 }

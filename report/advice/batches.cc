@@ -55,7 +55,7 @@ std::optional<int64_t> BatchOf(const Facts& facts) {
 }
 
 // Gives the fix, and by how many times it divides the batch.
-std::pair<Fix, int64_t> SmallerOwnBatch(const Facts& facts, int64_t parts) {
+std::pair<Advice, int64_t> SmallerOwnBatch(const Facts& facts, int64_t parts) {
   const auto batch = BatchOf(facts);
   if (!batch) return {{absl::StrFormat("make the batch size 1/%d of what it is", parts)}, parts};
   const int64_t size = SmallerSize(*batch, parts);
@@ -65,7 +65,7 @@ std::pair<Fix, int64_t> SmallerOwnBatch(const Facts& facts, int64_t parts) {
       *batch / size};
 }
 
-Fix ForTraining(const Facts& facts, int64_t parts) {
+Advice ForTraining(const Facts& facts, int64_t parts) {
   const Program& program = facts.program;
   const auto [changes, effect] = WhatAccumulationChanges(facts);
   const std::string kept = "so that each update still sees as many examples. " + changes;
@@ -95,14 +95,14 @@ Fix ForTraining(const Facts& facts, int64_t parts) {
 }
 
 // `model(x)` becomes a call for each part of x.
-Fix InParts(const Facts& facts, int64_t parts) {
+Advice InParts(const Facts& facts, int64_t parts) {
   const std::vector<int64_t> input = InputOf(facts);
-  if (input.size() < 2 || input[0] < 2) return Fix{}.If(false);
+  if (input.size() < 2 || input[0] < 2) return Advice{}.If(false);
   const auto call = python::CallAt(CallingLine(*facts.now.stack), facts.census->call.names);
   if (!call || call->arguments.size() != 1 || !call->arguments[0].keyword.empty() ||
       call->passage.statement().At(call->arguments[0].value.first) == "*" ||
       facts.program.model_classes.Has(Tag::kTransformers)) {
-    return Fix{}.If(false);
+    return Advice{}.If(false);
   }
   const std::string text = absl::StrFormat(
       "torch.cat([%s(part) for part in %s.split(%d)])", call->passage.Text(call->callee),
@@ -112,25 +112,25 @@ Fix InParts(const Facts& facts, int64_t parts) {
   Patch patch = Replace(call->passage, call->whole(), text);
   // Otherwise each piece's graph would stay until the end, and nothing would be saved.
   if (facts.RecordsGraph()) {
-    const Fix no_grad = WithoutGradients(*facts.now.stack, "");
-    if (!no_grad.applies || !no_grad.patch.at || !patch.at) return Fix{}.If(false);
+    const Advice no_grad = WithoutGradients(*facts.now.stack, "");
+    if (!no_grad.applies || !no_grad.patch.at || !patch.at) return Advice{}.If(false);
     const Edit replacement = patch.edits.back();
     patch = no_grad.patch;
     patch.edits.insert(std::ranges::upper_bound(patch.edits, replacement.begin, {}, &Edit::begin),
                        replacement);
   }
-  return Fix{text,
-             absl::StrCat(
-                 "which works through the batch in pieces",
-                 facts.RecordsGraph() ? ", under torch.no_grad() if no backward pass follows" : "",
-                 mixes ? "; call eval() first, or BatchNorm gives other results"
-                       : ", with the same results if the first dimension is a batch of "
-                         "separate examples and the model returns one tensor"),
-             mixes ? kChangesResults : kRounding, patch}
-      .Costing("That holds if the model treats the examples of a batch separately.");
+  return Advice{
+      text,
+      absl::StrCat(
+          "which works through the batch in pieces",
+          facts.RecordsGraph() ? ", under torch.no_grad() if no backward pass follows" : "",
+          mixes ? "; call eval() first, or BatchNorm gives other results"
+                : ", which should keep the results if the first dimension is a batch of "
+                  "separate examples and the model returns one tensor"),
+      mixes ? kChangesResults : kRounding, patch};
 }
 
-Fixes ForPrediction(const Facts& facts, int64_t parts) {
+AdviceList ForPrediction(const Facts& facts, int64_t parts) {
   const Program& program = facts.program;
   if (facts.framework == Framework::kTrainer && program.batch_size) {
     // A batch that can be trained on can be evaluated too.
@@ -139,7 +139,7 @@ Fixes ForPrediction(const Facts& facts, int64_t parts) {
                  facts.steps.runs.Backward() ? program.training_batch_size.value_or(1) : INT64_MAX);
     return {InTrainingArguments(
         facts, {{"per_device_eval_batch_size", std::to_string(size)}},
-        absl::StrFormat("in place of %d, which gives the same results", *program.batch_size),
+        absl::StrFormat("in place of %d, which should keep the results", *program.batch_size),
         kRounding)};
   }
   if (program.pipeline) {
@@ -147,17 +147,17 @@ Fixes ForPrediction(const Facts& facts, int64_t parts) {
     const std::vector<int64_t> input = InputOf(facts);
     const bool in_vae = facts.now.stack->Has(Tag::kDecodes) || facts.now.stack->Has(Tag::kEncodes);
     return {
-        Fix{absl::StrFormat("ask for 1/%d as many pictures in each call of the pipeline", parts),
-            "with fewer prompts or a lower num_images_per_prompt, and call it more often"}
+        Advice{absl::StrFormat("ask for 1/%d as many pictures in each call of the pipeline", parts),
+               "with fewer prompts or a lower num_images_per_prompt, and call it more often"}
             .If(!input.empty() && input[0] > (in_vae ? 1 : 2))};
   }
   if (facts.now.stack->Has(Tag::kGenerates)) {
     const std::vector<int64_t> input = InputOf(facts);
-    return {Fix{absl::StrFormat("give generate() 1/%d as many sequences at once", parts),
-                "with fewer prompts or a lower num_return_sequences, and call it more often"}
+    return {Advice{absl::StrFormat("give generate() 1/%d as many sequences at once", parts),
+                   "with fewer prompts or a lower num_return_sequences, and call it more often"}
                 .If(input.empty() || input[0] > program.beams)};
   }
-  Fix smaller = SmallerOwnBatch(facts, parts).first;
+  Advice smaller = SmallerOwnBatch(facts, parts).first;
   smaller.detail = absl::StrCat(
       "and run more batches",
       facts.RecordsGraph() ? ", under torch.no_grad() if no backward pass follows" : "",
@@ -167,10 +167,10 @@ Fixes ForPrediction(const Facts& facts, int64_t parts) {
 
 }  // namespace
 
-Fixes SmallerBatches(const Facts& facts, const StepSize& size) {
+AdviceList SmallerBatches(const Facts& facts, const StepSize& size) {
   if (facts.program.batch_size == 1) return {};
   const int64_t parts = PartsNeeded(facts, size);
-  return facts.Trains() ? Fixes{ForTraining(facts, parts)} : ForPrediction(facts, parts);
+  return facts.Trains() ? AdviceList{ForTraining(facts, parts)} : ForPrediction(facts, parts);
 }
 
 }  // namespace gpuwatch

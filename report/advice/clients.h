@@ -13,6 +13,6 @@ void AdviseForVllm(const Facts& facts, Finding& finding);
 
 // A lower share of the card for vLLM. `stack` made its KV cache. The share is between what vLLM
 // holds without that cache, and the most that it may hold.
-Fix SmallerVllm(const Stack& stack, Bytes without_cache, Bytes most, Bytes card);
+Advice SmallerVllm(const Stack& stack, Bytes without_cache, Bytes most, Bytes card);
 
 }  // namespace gpuwatch

@@ -34,7 +34,7 @@ Outputs OutputsOf(const Facts& facts, const std::vector<Pile>& piles) {
   return outputs;
 }
 
-Fixes AdviseOnOutputs(const Facts& facts, const Outputs& outputs) {
+AdviceList AdviseOnOutputs(const Facts& facts, const Outputs& outputs) {
   const Program& program = facts.program;
   const Bytes gathered = outputs.logits + outputs.others;
   const bool shapes_known = gathered > 0;
@@ -49,7 +49,7 @@ Fixes AdviseOnOutputs(const Facts& facts, const Outputs& outputs) {
                                                           : outputs.logits < outputs.others);
   const bool drop_others = outputs.is_tuple && (logits_fit || !shapes_known);
 
-  const Fix offload =
+  const Advice offload =
       InTrainingArguments(
           facts, {{"eval_accumulation_steps", "1"}},
           absl::StrCat("which keeps the same outputs, and fills host memory instead",
@@ -65,7 +65,7 @@ Fixes AdviseOnOutputs(const Facts& facts, const Outputs& outputs) {
         program.trainer_class, python::OnlyCall(program.files, {program.trainer_class}),
         {{"preprocess_logits_for_metrics", "lambda " + how}}, detail, kChangesResults);
   };
-  const Fix argmax =
+  const Advice argmax =
       preprocess(
           outputs.is_tuple ? "outputs, _: outputs[0].argmax(-1)" : "logits, _: logits.argmax(-1)",
           program.metrics_take_argmax
@@ -82,10 +82,11 @@ Fixes AdviseOnOutputs(const Facts& facts, const Outputs& outputs) {
           "which keeps the logits alone: where your code reads predictions[0], read predictions")
           .If(drop_others),
       argmax_first ? argmax : offload, argmax_first ? offload : argmax,
-      Fix{"name the outputs that you don't need in ignore_keys",
-          "of predict() or evaluate(), by their names in what the model returns", kChangesResults}
+      Advice{"name the outputs that you don't need in ignore_keys",
+             "of predict() or evaluate(), by their names in what the model returns",
+             kChangesResults}
           .If(drop_others),
-      Fix{"evaluate a part of the data at a time"}.If(!offload.applies && !drop_others)};
+      Advice{"evaluate a part of the data at a time"}.If(!offload.applies && !drop_others)};
 }
 
 }  // namespace gpuwatch

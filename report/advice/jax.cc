@@ -47,7 +47,7 @@ bool Preallocates(const Facts& facts) {
   return value != "false" && value != "False" && value != "0";
 }
 
-Fix LargerPool(const Facts& facts, const Reserve& reserve) {
+Advice LargerPool(const Facts& facts, const Reserve& reserve) {
   const Bytes wanted = reserve.in_use + facts.now.requested;
   // Halfway from what it needs to all that there is, rounded so that it is enough.
   const Bytes pool = std::max((wanted + reserve.most) / 2, wanted + facts.card.gpu.total / 100);
@@ -56,7 +56,7 @@ Fix LargerPool(const Facts& facts, const Reserve& reserve) {
       "before the command, for a larger pool, which leaves less for others on this GPU");
 }
 
-Fixes ForGaps(const Facts& facts, const Reserve& reserve) {
+AdviceList ForGaps(const Facts& facts, const Reserve& reserve) {
   // What a pool adds to itself later is a piece apart from what it began with.
   const bool outgrown = Preallocates(facts) && reserve.in_use + facts.now.requested > reserve.held;
   return {LargerPool(facts, reserve).If(outgrown),
@@ -68,7 +68,7 @@ Fixes ForGaps(const Facts& facts, const Reserve& reserve) {
                         "leaves no gaps, but is slower")};
 }
 
-Fixes ForIdlePool(const Facts& facts, const Reserve& reserve) {
+AdviceList ForIdlePool(const Facts& facts, const Reserve& reserve) {
   return {BeforeCommand("XLA_PYTHON_CLIENT_PREALLOCATE=false",
                         "before the command, so that it takes only what it uses")
               .If(Preallocates(facts)),
@@ -80,10 +80,10 @@ Fixes ForIdlePool(const Facts& facts, const Reserve& reserve) {
               .If(Preallocates(facts))};
 }
 
-Fix KeepOnHost(const census::Owner* owner) {
-  Fix fix = {owner ? "keep jax.device_get(array) in `" + owner->path + "`, in place of the array"
-                   : "keep jax.device_get(array), in place of the array",
-             "which copies it to NumPy, and fills host memory instead", kSame};
+Advice KeepOnHost(const census::Owner* owner) {
+  Advice fix = {owner ? "keep jax.device_get(array) in `" + owner->path + "`, in place of the array"
+                      : "keep jax.device_get(array), in place of the array",
+                "which copies it to NumPy, and fills host memory instead", kSame};
   if (!owner || !owner->change || owner->origin == census::Origin::kLibrary) return fix;
   if (ImportsJax(owner->change)) fix.patch = python::KeepWith(python::PassageAt(owner->change), "");
   if (fix.patch.at) {
@@ -94,7 +94,7 @@ Fix KeepOnHost(const census::Owner* owner) {
   return fix;
 }
 
-Fixes ForPile(const Facts& facts, const Blocks& blocks) {
+AdviceList ForPile(const Facts& facts, const Blocks& blocks) {
   const census::Owner* owner = MainOwner(facts.memory, blocks);
   if (owner && owner->origin == census::Origin::kCache) {
     return {{owner->emptied_by,
@@ -105,12 +105,12 @@ Fixes ForPile(const Facts& facts, const Blocks& blocks) {
       {"compute what you need step by step, and keep only the numbers"}};
 }
 
-Fix InChunks() {
+Advice InChunks() {
   return {"jax.lax.map(f, rows, batch_size=n)",
           "to work through n rows at a time, if each row's result needs no other row", kRounding};
 }
 
-Fix SmallerBatch(bool trains) {
+Advice SmallerBatch(bool trains) {
   return {"give it a smaller batch",
           trains
               ? "and add up the gradients of several, as optax.MultiSteps does, to learn as before"
@@ -118,12 +118,12 @@ Fix SmallerBatch(bool trains) {
           kRounding};
 }
 
-Fix SmallerModel() {
+Advice SmallerModel() {
   return {"use a smaller model, or keep its arrays in jnp.bfloat16", "which changes the results",
           kChangesResults};
 }
 
-Fixes ForCall(const Facts& facts) {
+AdviceList ForCall(const Facts& facts) {
   const CompiledCall& call = *facts.failure->compiled;
   const std::string& name = facts.failure->operation;
   // JAX compiles its own operations too, and the user can't change how.
@@ -131,35 +131,36 @@ Fixes ForCall(const Facts& facts) {
   const bool trains = facts.now.gradients == Gradients::kOn;
   const bool works_much = facts.Matters(call.temporaries, kWorthRemoving);
   return {
-      Fix{absl::StrCat("jax.jit(", is_users ? name : "f", ", donate_argnums=...)"),
-          "for the arguments that its results replace, so that they share their memory; those "
-          "arguments can't be read after the call",
-          kSame}
+      Advice{absl::StrCat("jax.jit(", is_users ? name : "f", ", donate_argnums=...)"),
+             "for the arguments that its results replace, so that they share their memory; those "
+             "arguments can't be read after the call",
+             kSame}
           .Freeing(call.replacements)
           .If(facts.Matters(call.replacements, kWorthRemoving) && (is_users || trains)),
       SmallerBatch(trains)
           .Freeing(call.temporaries + call.results - call.replacements)
           .If(works_much || !trains),
-      Fix{"jax.checkpoint(layer)",
-          "around each layer, so that the backward pass computes its activations again; that is "
-          "slower",
-          kRounding}
+      Advice{"jax.checkpoint(layer)",
+             "around each layer, so that the backward pass computes its activations again; that is "
+             "slower",
+             kRounding}
           .Freeing(call.temporaries)
           .If(trains && works_much && !call.recomputes),
       InChunks().Freeing(call.temporaries).If(!trains && works_much),
       SmallerModel().If(!works_much)};
 }
 
-Fixes ForOneArray(const Facts& facts) {
+AdviceList ForOneArray(const Facts& facts) {
   if (facts.failure->operation == "device_put") return {MoveInBatches()};
-  return {{facts.now.shape ? "check that the shape above is the one that you meant"
-                           : "print the shapes on this line",
-           "one size may be far larger than it should be"},
-          Fix{"put this line and the ones that use its result in one function, under @jax.jit",
-              "if the program only goes on to sum it up or the like; JAX may then never store it",
-              kRounding}
-              .If(facts.now.operation.Has(Tag::kBroadcasts)),
-          InChunks().If(!facts.now.operation.Has(Tag::kFactory))};
+  return {
+      {facts.now.shape ? "check that the shape above is the one that you meant"
+                       : "print the shapes on this line",
+       "one size may be far larger than it should be"},
+      Advice{"put this line and the ones that use its result in one function, under @jax.jit",
+             "if the program only goes on to sum it up or the like; JAX may then never store it",
+             kRounding}
+          .If(facts.now.operation.Has(Tag::kBroadcasts)),
+      InChunks().If(!facts.now.operation.Has(Tag::kFactory))};
 }
 
 }  // namespace
@@ -192,7 +193,7 @@ void AdviseForJax(const Facts& facts, const Blocks& blocks, Finding& finding) {
            "which fills host memory instead", kSame}};
       break;
     case Cause::kStepTooBig:
-      finding.fixes = facts.IsOfCompiledCall() ? ForCall(facts) : Fixes{SmallerBatch(false)};
+      finding.fixes = facts.IsOfCompiledCall() ? ForCall(facts) : AdviceList{SmallerBatch(false)};
       break;
     case Cause::kWeightsTooBig:
       finding.fixes = {SmallerModel()};
@@ -201,7 +202,7 @@ void AdviseForJax(const Facts& facts, const Blocks& blocks, Finding& finding) {
       if (facts.now.request == Request::kTensor) finding.fixes = ForOneArray(facts);
       break;
     default:  // Most of the other causes' advice is plain Python, or isn't about the program.
-      std::erase_if(finding.fixes, [](const Fix& fix) {
+      std::erase_if(finding.fixes, [](const Advice& fix) {
         return absl::StrContains(fix.action + fix.detail, "torch.");
       });
   }

@@ -7,10 +7,10 @@ namespace gpuwatch {
 namespace {
 
 // The user's own `total += loss` or `kept.append(out)`, with a call added to what it keeps.
-Fix KeepWith(const census::Owner& owner, const std::string& call, const std::string& detail,
-             Effect effect = kSame) {
-  Fix fix = {"keep tensor" + call + " in `" + owner.path + "`, in place of the tensor", detail,
-             effect};
+Advice KeepWith(const census::Owner& owner, const std::string& call, const std::string& detail,
+                Effect effect = kSame) {
+  Advice fix = {"keep tensor" + call + " in `" + owner.path + "`, in place of the tensor", detail,
+                effect};
   const auto passage = python::PassageAt(owner.change);
   if (!owner.within_entries) fix.patch = python::KeepWith(passage, call);
   if (fix.patch.at && passage->statement().line() == passage->statement().last_line()) {
@@ -25,10 +25,10 @@ Fix KeepWith(const census::Owner& owner, const std::string& call, const std::str
 }
 
 // For a state that each step starts from, such as a recurrent layer's.
-Fix Detaching(const Facts& facts, const census::Owner& owner) {
+Advice Detaching(const Facts& facts, const census::Owner& owner) {
   const char* detail =
       "which lets the graph go, so gradients no longer flow back into earlier steps";
-  Fix fix = KeepWith(owner, ".detach()", detail, kChangesResults);
+  Advice fix = KeepWith(owner, ".detach()", detail, kChangesResults);
   const Frame* backward = facts.census->switches.backward;
   if (fix.patch.at || !IsInScope(backward, owner) || owner.path.find('*') != std::string::npos)
     return fix;
@@ -44,7 +44,7 @@ Fix Detaching(const Facts& facts, const census::Owner& owner) {
           kChangesResults, InsertAfter(python::PassageAt(backward), line)};
 }
 
-Fix Emptying(const census::Owner& owner, const Pile& pile) {
+Advice Emptying(const census::Owner& owner, const Pile& pile) {
   const std::string call = !owner.emptied_by.empty() ? owner.emptied_by : owner.path + ".clear()";
   if (owner.origin == census::Origin::kCache) {
     return {call, "after each step; or take the cache off, since it keeps its results for ever",
@@ -62,7 +62,7 @@ bool HostHasRoom(const Facts& facts, const Pile& pile) {
   return facts.process.host_free == 0 || pile.size < facts.process.host_free;
 }
 
-Fixes ForOwner(const Facts& facts, const Pile& pile, const census::Owner& owner) {
+AdviceList ForOwner(const Facts& facts, const Pile& pile, const census::Owner& owner) {
   const bool graph = owner.through == census::Through::kGraph;
   const bool can_empty =
       !owner.emptied_by.empty() || (!owner.collection.empty() && owner.collection != "tuple");
@@ -80,8 +80,8 @@ Fixes ForOwner(const Facts& facts, const Pile& pile, const census::Owner& owner)
       KeepWith(owner, ".clone()",
                "since a slice keeps the whole tensor that it was cut from, and a copy doesn't")
           .If(owner.through == census::Through::kView && is_users),
-      Fix{"clear what the hook saves after each step, or save output.detach().cpu()",
-          "or remove the hook with the handle that registering it returned"}
+      Advice{"clear what the hook saves after each step, or save output.detach().cpu()",
+             "or remove the hook with the handle that registering it returned"}
           .If(owner.by_hook),
       Emptying(owner, pile).If(can_empty && empty_first && is_users),
       KeepWith(owner, ".item()",
@@ -101,16 +101,17 @@ Fixes ForOwner(const Facts& facts, const Pile& pile, const census::Owner& owner)
               (graph ? !owner.is_number && !owner.collection.empty() : HostHasRoom(facts, pile))),
       Emptying(owner, pile)
           .If(can_empty && !empty_first && !owner.by_hook && !pile.from_evaluation && is_users),
-      Fix{"give the library's call a part of the data at a time",
-          "and move each result to the CPU with .cpu()", kSame}
+      Advice{"give the library's call a part of the data at a time",
+             "and move each result to the CPU with .cpu()", kSame}
           .If(!is_users),
-      Fix{"compute what you need batch by batch, and keep only the numbers"}.If(!graph && is_users),
+      Advice{"compute what you need batch by batch, and keep only the numbers"}.If(!graph &&
+                                                                                   is_users),
   };
 }
 
 // generate() keeps these for every token.
-Fixes WithoutExtraOutputs(const Facts& facts) {
-  Fixes fixes;
+AdviceList WithoutExtraOutputs(const Facts& facts) {
+  AdviceList fixes;
   for (const std::string& option : facts.program.extra_outputs) {
     fixes.push_back(WithKeywords(
         "generate(..., ", python::CallAt(CallingLine(*facts.now.stack), {"generate"}),
@@ -121,17 +122,17 @@ Fixes WithoutExtraOutputs(const Facts& facts) {
 
 }  // namespace
 
-Fix UseAutogradGrad() {
+Advice UseAutogradGrad() {
   return {"(gradient,) = torch.autograd.grad(output, x, create_graph=True)",
           "in place of backward(create_graph=True) and x.grad. You can still differentiate the "
           "result, but it is not left on x or on the weights.",
           kSame};
 }
 
-Fixes AdviseOnPile(const Facts& facts, const Pile& pile) {
+AdviceList AdviseOnPile(const Facts& facts, const Pile& pile) {
   if (pile.owner) {
-    Fixes fixes =
-        pile.owner->origin == census::Origin::kLibrary ? WithoutExtraOutputs(facts) : Fixes{};
+    AdviceList fixes =
+        pile.owner->origin == census::Origin::kLibrary ? WithoutExtraOutputs(facts) : AdviceList{};
     Append(fixes, ForOwner(facts, pile, *pile.owner));
     return fixes;
   }
@@ -142,7 +143,8 @@ Fixes AdviseOnPile(const Facts& facts, const Pile& pile) {
   }
   return {
       MoveInBatches().If(facts.now.operation.Has(Tag::kMove) && !facts.steps.runs.Any()),
-      Fix{pile.from_evaluation
+      Advice{
+          pile.from_evaluation
               ? "keep output.cpu() instead of each batch's output"
               : "keep tensor.detach().cpu(), or tensor.item() for a number, in place of the tensor",
           "which fills host memory instead", kSame}

@@ -23,7 +23,7 @@ std::vector<census::Keeper> KeepersOf(const std::vector<const census::Owner*>& o
 
 }  // namespace
 
-Fix LetGo(const Facts& facts, const std::vector<const census::Owner*>& owners, bool collect) {
+Advice LetGo(const Facts& facts, const std::vector<const census::Owner*>& owners, bool collect) {
   const std::vector<census::Keeper> keepers = KeepersOf(owners);
   const census::Owner& first = *owners.front();
   const bool possible = std::ranges::all_of(keepers, [&](const census::Keeper& keeper) {
@@ -61,12 +61,12 @@ Fix LetGo(const Facts& facts, const std::vector<const census::Owner*>& owners, b
                             : "del " + absl::StrJoin(names, ", "));
   }
   if (collect) lines.emplace_back("gc.collect()");
-  return Fix{absl::StrJoin(lines, "; "), "", kSame,
-             InsertBefore(passage, absl::StrJoin(lines, "\n"))}
+  return Advice{absl::StrJoin(lines, "; "), "", kSame,
+                InsertBefore(passage, absl::StrJoin(lines, "\n"))}
       .If(possible);
 }
 
-Fixes AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t count) {
+AdviceList AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t count) {
   if (!owner.emptied_by.empty()) {
     return {{owner.emptied_by, "when you have finished with each model, which lets go of them all",
              kSame}};
@@ -75,7 +75,7 @@ Fixes AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t 
     return {
         {"%reset -f out", "which makes the notebook forget the results of earlier cells", kSame}};
   }
-  Fix let_go = LetGo(facts, {&owner}, /*collect=*/true);
+  Advice let_go = LetGo(facts, {&owner}, /*collect=*/true);
   let_go.detail = absl::StrCat(
       owner.being_replaced ? "before this line, since Python lets go of the old model only once "
                              "the new one is complete"
@@ -86,7 +86,7 @@ Fixes AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t 
   if (owner.being_replaced && let_go.applies) return {let_go};
 
   if (const census::Pipeline* pipeline = PipelineOf(*facts.census, owner.model)) {
-    Fixes fixes = Offloading(facts, *pipeline);
+    AdviceList fixes = Offloading(facts, *pipeline);
     fixes.insert(owner.dead ? fixes.begin() : fixes.end(), let_go);
     return fixes;
   }
@@ -94,20 +94,20 @@ Fixes AdviseOnIdleModel(const Facts& facts, const census::Owner& owner, int64_t 
       absl::StrContains(owner.path, "[*]") || count > 1 ||
       (absl::StrContains(owner.path, "[") && !absl::StrContains(owner.path, "[\""));
   if (in_collection) {
-    const Fix keep = {
+    const Advice keep = {
         "keep model.cpu() in `" + owner.variable + "`, or torch.save the model and keep its path",
         "and call model.zero_grad() first, to drop its gradients", kSame};
     // A list that gathers results has more in it than models.
     const bool is_table = count == 1 && absl::StrContains(owner.path, "[*]");
-    return is_table ? Fixes{let_go, keep} : Fixes{keep};
+    return is_table ? AdviceList{let_go, keep} : AdviceList{keep};
   }
   const std::string name = NameOf(facts, owner.model);
-  const Fix to_host = {name + ".cpu()",
-                       "when its work is done; move it back with .cuda() if you need it again",
-                       kSame, InsertBefore(WhereToUse(facts, name), name + ".cpu()")};
+  const Advice to_host = {name + ".cpu()",
+                          "when its work is done; move it back with .cuda() if you need it again",
+                          kSame, InsertBefore(WhereToUse(facts, name), name + ".cpu()")};
   // In a script, a variable that isn't dead may be read again. A notebook's next cell isn't known.
   const bool may_be_read = !owner.dead && let_go.patch.at && !facts.now.stack->Has(Tag::kNotebook);
-  return may_be_read ? Fixes{to_host, let_go} : Fixes{let_go, to_host};
+  return may_be_read ? AdviceList{to_host, let_go} : AdviceList{let_go, to_host};
 }
 
 }  // namespace gpuwatch

@@ -19,8 +19,8 @@ void AdviseForLlamaCpp(const Facts& facts, const Blocks& blocks, Finding& findin
   const auto setting = [&](const char* option, const char* parameter) {
     return std::string(TakesOptions(*facts.now.stack) ? option : parameter);
   };
-  const Fix fewer_layers = {"lower " + setting("--n-gpu-layers", "n_gpu_layers"),
-                            "so that the CPU runs the other layers, which is slower", kRounding};
+  const Advice fewer_layers = {"lower " + setting("--n-gpu-layers", "n_gpu_layers"),
+                               "so that the CPU runs the other layers, which is slower", kRounding};
   // The largest share of this memory that would have fitted. More is allocated after it.
   const Bytes bytes = Total(blocks) + (finding.stack == facts.now.stack ? facts.now.requested : 0);
   const auto to_fit = [&](const char* of) {
@@ -41,10 +41,10 @@ void AdviseForLlamaCpp(const Facts& facts, const Blocks& blocks, Finding& findin
           {"lower " + setting("--ctx-size", "n_ctx") + share,
            "since the cache has room for that many tokens; longer texts then don't fit",
            kChangesResults},
-          Fix{setting("--cache-type-k q8_0 --cache-type-v q8_0",
-                      "type_k and type_v = GGML_TYPE_Q8_0, with flash attention"),
-              "which nearly halves the cache if it has 16 bits now, and loses a little accuracy",
-              kChangesResults}
+          Advice{setting("--cache-type-k q8_0 --cache-type-v q8_0",
+                         "type_k and type_v = GGML_TYPE_Q8_0, with flash attention"),
+                 "which nearly halves the cache if it has 16 bits now, and loses a little accuracy",
+                 kChangesResults}
               .If(bytes * 15 / 32 >= facts.Gap()),
           {setting("--no-kv-offload", "offload_kqv = false"),
            "which keeps the cache in host memory, and is slower", kRounding}};

@@ -11,22 +11,22 @@
 
 namespace gpuwatch {
 
-void Append(Fixes& fixes, const Fixes& more) {
+void Append(AdviceList& fixes, const AdviceList& more) {
   fixes.insert(fixes.end(), more.begin(), more.end());
 }
 
 void Choose(Finding& finding, Bytes gap) {
-  Fixes& fixes = finding.fixes;
+  AdviceList& fixes = finding.fixes;
   std::set<std::string> given;
-  std::erase_if(fixes,
-                [&](const Fix& fix) { return !fix.applies || !given.insert(fix.action).second; });
-  const auto falls_short = [&](const Fix& fix) { return fix.frees.value_or(gap) < gap; };
+  std::erase_if(
+      fixes, [&](const Advice& fix) { return !fix.applies || !given.insert(fix.action).second; });
+  const auto falls_short = [&](const Advice& fix) { return fix.frees.value_or(gap) < gap; };
   if (!std::ranges::all_of(fixes, falls_short)) std::erase_if(fixes, falls_short);
   if (!fixes.empty() && fixes[0].patch.at) finding.change = fixes[0].patch.at.get();
 }
 
-Fix WithKeywords(const std::string& callee, const std::optional<python::Call>& call,
-                 const python::Keywords& keywords, const std::string& detail, Effect effect) {
+Advice WithKeywords(const std::string& callee, const std::optional<python::Call>& call,
+                    const python::Keywords& keywords, const std::string& detail, Effect effect) {
   const std::string written = python::Written(keywords);
   const bool is_open = callee.ends_with(", ");
   return {
@@ -37,14 +37,14 @@ Fix WithKeywords(const std::string& callee, const std::optional<python::Call>& c
       .keywords = keywords};
 }
 
-Fix InTrainingArguments(const Facts& facts, const python::Keywords& keywords,
-                        const std::string& detail, Effect effect) {
+Advice InTrainingArguments(const Facts& facts, const python::Keywords& keywords,
+                           const std::string& detail, Effect effect) {
   const std::string& name = facts.program.arguments_class;
   return WithKeywords(name, python::OnlyCall(facts.program.files, {name}), keywords, detail,
                       effect);
 }
 
-Fix LoadOntoCpu(const Stack& stack, const std::string& detail) {
+Advice LoadOntoCpu(const Stack& stack, const std::string& detail) {
   if (stack.Has(Tag::kSafetensors)) {
     return WithKeywords("load_file(path, ", python::CallAt(stack.user, {"load_file"}),
                         {{"device", "\"cpu\""}}, detail, kSame);
@@ -57,14 +57,14 @@ Fix LoadOntoCpu(const Stack& stack, const std::string& detail) {
   return WithKeywords("torch.load(path, ", call, {{"map_location", "\"cpu\""}}, detail, kSame);
 }
 
-Fix WithoutGradients(const Stack& stack, const std::string& detail) {
+Advice WithoutGradients(const Stack& stack, const std::string& detail) {
   constexpr char kHead[] = "with torch.no_grad():";
   const auto passage = python::PassageAt(CallingLine(stack));
   const bool trains = passage && passage->statement().Mentions("backward");
-  return Fix{kHead, detail, kSame, PutUnder(passage, kHead)}.If(!trains);
+  return Advice{kHead, detail, kSame, PutUnder(passage, kHead)}.If(!trains);
 }
 
-Fix SelectOwnGpu(const Stack& stack, const std::string& detail) {
+Advice SelectOwnGpu(const Stack& stack, const std::string& detail) {
   constexpr char kSelect[] = "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))";
   const auto passage = python::PassageAt(stack.user);
   // The line may name a GPU itself, which no choice before it overrides.
@@ -90,7 +90,7 @@ std::string AllocatorVariable(const Process& process) {
   return process.Variable(kNewer) && !process.Variable(kOlder) ? kNewer : kOlder;
 }
 
-Fix WithExpandableSegments(const Process& process) {
+Advice WithExpandableSegments(const Process& process) {
   constexpr char kOption[] = "expandable_segments:True";
   const std::string name = AllocatorVariable(process);
   std::string given = process.Variable(name).value_or("");
@@ -104,12 +104,12 @@ Fix WithExpandableSegments(const Process& process) {
       .If(!is_set);
 }
 
-Fix MoveInBatches() {
+Advice MoveInBatches() {
   return {"keep the data on the CPU, and move one batch at a time to the GPU",
           "inside the loop that uses it, which costs a copy in each step", kSame};
 }
 
-Fix AskFit() {
+Advice AskFit() {
   return {"gpuwatch fit -- YOUR COMMAND",
           "which runs it on a simulated GPU, and says how much memory it needs in all"};
 }

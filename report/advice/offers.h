@@ -9,10 +9,10 @@
 
 namespace gpuwatch {
 
-using Fixes = std::vector<Fix>;
+using AdviceList = std::vector<Advice>;
 using enum Effect;
 
-void Append(Fixes& fixes, const Fixes& more);
+void Append(AdviceList& fixes, const AdviceList& more);
 
 // Every finding goes through this. It keeps the fixes that apply and could close the gap, in their
 // order. Where none could by itself, all that apply stay, since several together may. The line to
@@ -20,17 +20,17 @@ void Append(Fixes& fixes, const Fixes& more);
 void Choose(Finding& finding, Bytes gap = 0);
 
 // "callee(a=1)", which sets those keywords in `call` if that was found.
-Fix WithKeywords(const std::string& callee, const std::optional<python::Call>& call,
-                 const python::Keywords& keywords, const std::string& detail, Effect effect);
+Advice WithKeywords(const std::string& callee, const std::optional<python::Call>& call,
+                    const python::Keywords& keywords, const std::string& detail, Effect effect);
 // The same for the program's TrainingArguments.
-Fix InTrainingArguments(const Facts& facts, const python::Keywords& keywords,
-                        const std::string& detail, Effect effect);
+Advice InTrainingArguments(const Facts& facts, const python::Keywords& keywords,
+                           const std::string& detail, Effect effect);
 // For the call of torch.load on this stack.
-Fix LoadOntoCpu(const Stack& stack, const std::string& detail);
+Advice LoadOntoCpu(const Stack& stack, const std::string& detail);
 // Around the user's line that calls the model on this stack.
-Fix WithoutGradients(const Stack& stack, const std::string& detail);
+Advice WithoutGradients(const Stack& stack, const std::string& detail);
 // Before a stack's line, in a rank of a job.
-Fix SelectOwnGpu(const Stack& stack, const std::string& detail);
+Advice SelectOwnGpu(const Stack& stack, const std::string& detail);
 
 // Below compute capability 8.0 there is no fused attention for bfloat16, so it can take more
 // memory than float32. An unknown card gets the type that every card has.
@@ -44,11 +44,11 @@ std::string WhichHalves(const Facts& facts, const std::string& what);
 // reads.
 std::string AllocatorVariable(const Process& process);
 // It keeps the allocator's other options.
-Fix WithExpandableSegments(const Process& process);
+Advice WithExpandableSegments(const Process& process);
 
 // For a data set that was put on the GPU whole.
-Fix MoveInBatches();
+Advice MoveInBatches();
 // For the causes of which a failed run can't say how much more the program needs.
-Fix AskFit();
+Advice AskFit();
 
 }  // namespace gpuwatch

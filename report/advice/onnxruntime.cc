@@ -16,18 +16,19 @@ void AdviseForOnnxRuntime(const Facts& facts, const Blocks& /*blocks*/, Finding&
   });
   const bool loading = facts.IsLoading();
   finding.fixes = {
-      Fix{"give each run a smaller batch", "and join the outputs afterwards", kRounding}.If(
+      Advice{"give each run a smaller batch", "and join the outputs afterwards", kRounding}.If(
           !loading),
-      Fix{"options.add_run_config_entry(\"memory.enable_memory_arena_shrinkage\", \"gpu:" +
+      Advice{
+          "options.add_run_config_entry(\"memory.enable_memory_arena_shrinkage\", \"gpu:" +
               std::to_string(static_cast<int>(facts.now.ordinal)) + "\")",
           "on a RunOptions() that you pass to each run, if earlier runs had inputs of other sizes; "
           "the pool then gives back what they took, which is slower",
           kSame}
           .If(!loading && Total(pieces) >= facts.Gap()),
-      Fix{"convert the model to float16, or use a smaller one", "which changes the results",
-          kChangesResults},
-      Fix{"providers=[\"CPUExecutionProvider\"]", "which leaves the GPU alone, and is much slower",
-          kRounding}
+      Advice{"convert the model to float16, or use a smaller one", "which changes the results",
+             kChangesResults},
+      Advice{"providers=[\"CPUExecutionProvider\"]",
+             "which leaves the GPU alone, and is much slower", kRounding}
           .If(loading)};
 }
 

@@ -2,7 +2,7 @@
 
 namespace gpuwatch {
 
-Fixes AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries) {
+AdviceList AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries) {
   const Program& program = facts.program;
   const Stack& stack = *facts.now.stack;
   const bool trainer = facts.framework == Framework::kTrainer;
@@ -19,9 +19,9 @@ Fixes AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries) {
   };
 
   const char* other = "which keeps far less, but is another algorithm, so tune its learning rate";
-  Fix adafactor = {program.has_adafactor ? "torch.optim.Adafactor(model.parameters())"
-                                         : "transformers.Adafactor(model.parameters())",
-                   other, kChangesResults};
+  Advice adafactor = {program.has_adafactor ? "torch.optim.Adafactor(model.parameters())"
+                                            : "transformers.Adafactor(model.parameters())",
+                      other, kChangesResults};
   if (made && !made->arguments.empty() && program.has_adafactor) {
     // The other arguments, and the learning rate's scale, are the old algorithm's.
     adafactor.action =
@@ -31,10 +31,10 @@ Fixes AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries) {
   const char* smaller =
       "which keeps Adam's state in 8 bits, changes the results slightly, and needs pip install "
       "bitsandbytes";
-  Fix in_8_bits = trainer
-                      ? optim("\"adamw_bnb_8bit\"", smaller, kRounding)
-                      : Fix{"bitsandbytes.optim.Adam8bit or AdamW8bit, in place of Adam or AdamW",
-                            smaller, kRounding};
+  Advice in_8_bits =
+      trainer ? optim("\"adamw_bnb_8bit\"", smaller, kRounding)
+              : Advice{"bitsandbytes.optim.Adam8bit or AdamW8bit, in place of Adam or AdamW",
+                       smaller, kRounding};
   if (made && !trainer && !made->Keyword("fused") && !made->Keyword("foreach")) {
     in_8_bits.patch = Replace(made->passage, made->callee,
                               "bitsandbytes.optim." + std::string(made->name()) + "8bit");
@@ -50,21 +50,21 @@ Fixes AdviseOnOptimizer(const Facts& facts, Bytes weights, Bytes temporaries) {
                    kRounding)
           .If(prefers_fused && !trainer),
       WithKeywords("", made, {{"foreach", "False"}},
-                   "in the optimizer's constructor: it then updates one weight at a time, with the "
-                   "same results, a little more slowly",
+                   "in the optimizer's constructor: it then updates one weight at a time, a little "
+                   "more slowly, and should keep the results",
                    kRounding)
           .Costing("Each update is a little slower.")
           .If(temporaries > 0 && !prefers_fused && !trainer && !one_by_one && stack.library &&
               stack.library->Has(Tag::kPyTorch)),
-      Fix{"shard the state over your GPUs, with ZeroRedundancyOptimizer or FSDP",
-          "since each rank now keeps all of it", kRounding}
+      Advice{"shard the state over your GPUs, with ZeroRedundancyOptimizer or FSDP",
+             "since each rank now keeps all of it", kRounding}
           .If(facts.process.rank.has_value()),
       (trainer ? optim("\"adafactor\"", other, kChangesResults) : std::move(adafactor))
           .Costing("Adafactor is another algorithm, so tune its learning rate.")
           .If(!program.optimizer_is_frugal),
       std::move(in_8_bits).If(adam),
-      Fix{"shard the state over your GPUs, with FSDP or ZeroRedundancyOptimizer", "", kRounding}.If(
-          !facts.process.rank && facts.process.gpus.size() > 1),
+      Advice{"shard the state over your GPUs, with FSDP or ZeroRedundancyOptimizer", "", kRounding}
+          .If(!facts.process.rank && facts.process.gpus.size() > 1),
       {"train fewer weights: parameter.requires_grad_(False) on the rest, or LoRA",
        "which changes what the model can learn", kChangesResults}};
 }

@@ -35,7 +35,7 @@ Bytes WeightsOf(const census::Pipeline& pipeline) {
   return bytes;
 }
 
-Fixes InTiles(const Facts& facts) {
+AdviceList InTiles(const Facts& facts) {
   const Stack& stack = *facts.now.stack;
   if (!stack.Has(Tag::kDecodes) && !stack.Has(Tag::kEncodes)) return {};
   const census::Pipeline* pipeline = facts.program.pipeline;
@@ -46,10 +46,10 @@ Fixes InTiles(const Facts& facts) {
       pipeline ? NameOf(*pipeline) + ".vae" : NameOf(facts, facts.program.model);
   const auto input = facts.census ? facts.census->call.input_shape : std::vector<int64_t>{};
   const auto enable = [&](const char* method, const char* detail, Effect effect) {
-    return Fix{vae + method, detail, effect, InsertBefore(WhereToUse(facts, vae), vae + method)};
+    return Advice{vae + method, detail, effect, InsertBefore(WhereToUse(facts, vae), vae + method)};
   };
-  return {enable(".enable_slicing()", "which takes one picture at a time, with the same results",
-                 kRounding)
+  return {enable(".enable_slicing()",
+                 "which takes one picture at a time, and should keep the results", kRounding)
               .If(!input.empty() && input[0] > 1 && (!pipeline || pipeline->can_slice)),
           enable(".enable_tiling()",
                  "which works through each picture in tiles that overlap; the colours may differ a "
@@ -59,7 +59,7 @@ Fixes InTiles(const Facts& facts) {
               .If(!pipeline || pipeline->can_tile)};
 }
 
-Fixes Offloading(const Facts& facts, const census::Pipeline& pipeline) {
+AdviceList Offloading(const Facts& facts, const census::Pipeline& pipeline) {
   Bytes largest = 0;
   for (const auto& [name, part] : pipeline.parts) largest = std::max(largest, part->whole_bytes);
   const bool moving = pipeline.running && facts.IsLoading();
@@ -67,9 +67,9 @@ Fixes Offloading(const Facts& facts, const census::Pipeline& pipeline) {
   const Bytes stays = !pipeline.running ? 0 : moving || !model ? largest : model->whole_bytes;
   const auto offload = [&](const std::string& method, const std::string& detail) {
     const std::string call = NameOf(pipeline) + "." + method;
-    return Fix{call, "in place of .to(\"cuda\"), " + detail, kSame,
-               moving ? InPlaceOfMove(facts, method)
-                      : InsertBefore(WhereToUse(facts, NameOf(pipeline)), call)};
+    return Advice{call, "in place of .to(\"cuda\"), " + detail, kSame,
+                  moving ? InPlaceOfMove(facts, method)
+                         : InsertBefore(WhereToUse(facts, NameOf(pipeline)), call)};
   };
   return {offload("enable_model_cpu_offload()",
                   "which moves each of its models to the GPU only while that one runs")

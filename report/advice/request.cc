@@ -49,7 +49,7 @@ RequestKind KindOfRequest(const Facts& facts) {
   return moves_data ? RequestKind::kData : RequestKind::kOther;
 }
 
-Fixes AvoidingRequest(const Facts& facts) {
+AdviceList AvoidingRequest(const Facts& facts) {
   const RequestKind kind = KindOfRequest(facts);
   const Program& program = facts.program;
   const bool of_words =
@@ -57,26 +57,27 @@ Fixes AvoidingRequest(const Facts& facts) {
   const bool for_loss =
       facts.Trains() || facts.now.stack->Has(Tag::kLoss) || facts.now.stack->Has(Tag::kTrainer);
   return {
-      Fix{"logits_to_keep=1",
+      Advice{
+          "logits_to_keep=1",
           "in the model's call, if you read only the last token's scores, and the model has that "
           "option",
           kChangesResults}
           .If(of_words && !for_loss && program.model_classes.Has(Tag::kTransformers) &&
               !facts.now.stack->Has(Tag::kGenerates)),
-      Fix{"compute the logits and the loss for one chunk of the sequence at a time",
-          "which gives the same loss, but means writing that step yourself", kRounding}
+      Advice{"compute the logits and the loss for one chunk of the sequence at a time",
+             "which gives the same loss, but means writing that step yourself", kRounding}
           .If(of_words),
-      Fix{"work through the rows in chunks: for part in x.split(n)",
-          "and keep only what you need of each chunk's result", kRounding}
+      Advice{"work through the rows in chunks: for part in x.split(n)",
+             "and keep only what you need of each chunk's result", kRounding}
           .If(kind == RequestKind::kEveryPair),
       MoveInBatches().If(kind == RequestKind::kData),
-      Fix{"make this tensor on the CPU, with device=\"cpu\"",
-          "as well as any like it, and move what you put into it there with .cpu()", kRounding}
+      Advice{"make this tensor on the CPU, with device=\"cpu\"",
+             "as well as any like it, and move what you put into it there with .cpu()", kRounding}
           .If(kind == RequestKind::kBuffer),
   };
 }
 
-Fixes AdviseOnRequest(const Facts& facts) {
+AdviceList AdviseOnRequest(const Facts& facts) {
   if (facts.now.request != Request::kTensor) {
     return {{"check the size that this line works out",
              "for a wrong unit, an overflow or a negative count"},
@@ -91,7 +92,7 @@ Fixes AdviseOnRequest(const Facts& facts) {
                                 std::max<Bytes>(facts.Room() - facts.InUse() + step, 1),
                                 FindUnusualStep(facts).has_value()});
   }
-  Fixes fixes = AvoidingRequest(facts);
+  AdviceList fixes = AvoidingRequest(facts);
   fixes.push_back(
       {facts.now.shape ? "check that the shape above is the one that you meant"
                        : "print the shapes on this line",

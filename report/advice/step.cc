@@ -6,7 +6,7 @@
 namespace gpuwatch {
 namespace {
 
-Fix Checkpointing(const Facts& facts) {
+Advice Checkpointing(const Facts& facts) {
   const Tags& classes = facts.program.model_classes;
   const std::string detail =
       "which computes the activations again in the backward pass, and takes about a third longer";
@@ -14,7 +14,7 @@ Fix Checkpointing(const Facts& facts) {
   const std::string options = "{\"use_reentrant\": False}";
   const std::string name = NameOf(facts, facts.program.model);
   const auto on_model = [&](const std::string& call) {
-    return Fix{name + call, detail, kSame, InsertBefore(WhereToUse(facts, name), name + call)};
+    return Advice{name + call, detail, kSame, InsertBefore(WhereToUse(facts, name), name + call)};
   };
   if (facts.framework == Framework::kTrainer &&
       (classes.Has(Tag::kTransformers) || !facts.census)) {
@@ -47,7 +47,7 @@ bool Recomputes(const Facts& facts) {
                              [](const Site& site) { return site.stack->Has(Tag::kRecomputes); });
 }
 
-Fix MixedPrecision(const Facts& facts) {
+Advice MixedPrecision(const Facts& facts) {
   const bool bfloat16 = HasBfloat16(facts);
   const std::string detail =
       absl::StrCat("which about halves the activations, and changes the results slightly",
@@ -66,26 +66,27 @@ Fix MixedPrecision(const Facts& facts) {
           kRounding};
 }
 
-Fix SmallerInputs(const Facts& facts) {
+Advice SmallerInputs(const Facts& facts) {
   if (facts.program.pipeline) {
     return {"ask for a lower height and width, or fewer frames", "", kChangesResults};
   }
   const bool text = facts.program.model && facts.program.model->vocabulary > 0;
-  return Fix{text ? "use a shorter sequence length: truncate the inputs, or split them into chunks"
-                  : "use smaller inputs: a shorter sequence length, or a lower resolution",
-             "since the batch has only one example; the model then sees less of it at once",
-             kChangesResults}
+  return Advice{
+      text ? "use a shorter sequence length: truncate the inputs, or split them into chunks"
+           : "use smaller inputs: a shorter sequence length, or a lower resolution",
+      "since the batch has only one example; the model then sees less of it at once",
+      kChangesResults}
       .If(facts.program.batch_size == 1);
 }
 
 // Where the line that calls a language model, or the next, reads `logits[:, -1`.
-Fix OnlyLastLogits(const Facts& facts) {
+Advice OnlyLastLogits(const Facts& facts) {
   const auto call = facts.census
                         ? python::CallAt(CallingLine(*facts.now.stack), facts.census->call.names)
                         : std::nullopt;
   if (!call || KindOfRequest(facts) != RequestKind::kLogits || facts.Trains() ||
       !facts.program.model_classes.Has(Tag::kTransformers)) {
-    return Fix{}.If(false);
+    return Advice{}.If(false);
   }
   std::string text;
   const auto& statements = *call->passage.statements;
@@ -101,7 +102,7 @@ Fix OnlyLastLogits(const Facts& facts) {
 }
 
 // What the program computes or keeps for no purpose.
-Fixes Needless(const Facts& facts, const StepSize& size) {
+AdviceList Needless(const Facts& facts, const StepSize& size) {
   const census::Model* model = facts.program.model;
   const std::string name = NameOf(facts, model);
   const Frame* eval = facts.census ? facts.census->switches.eval : nullptr;
@@ -113,14 +114,14 @@ Fixes Needless(const Facts& facts, const StepSize& size) {
   const Bytes cache = Total(facts.BlocksWith(Role::kKvCache));
   const Frame* line = CallingLine(*facts.now.stack);
   return {
-      Fix{name + ".train()",
-          "in place of the call of eval(), since gradient checkpointing works only in training "
-          "mode; this turns dropout on too",
-          kChangesResults, ReplaceWord(python::PassageAt(eval), "eval", "train")}
+      Advice{name + ".train()",
+             "in place of the call of eval(), since gradient checkpointing works only in training "
+             "mode; this turns dropout on too",
+             kChangesResults, ReplaceWord(python::PassageAt(eval), "eval", "train")}
           .Costing("It turns on any dropout too, and training is about a third slower.")
           .If(CheckpointingIsIdle(facts)),
-      Fix{"call requires_grad_(False) on the weights that the optimizer doesn't have",
-          "since they get gradients that nothing reads", kSame}
+      Advice{"call requires_grad_(False) on the weights that the optimizer doesn't have",
+             "since they get gradients that nothing reads", kSame}
           .If(facts.Trains() && optimized > 0 && 2 * optimized < model->trainable_bytes),
       WithoutGradients(*facts.now.stack,
                        "around the forward pass, if no backward pass follows it; model.eval() "
@@ -144,7 +145,7 @@ bool CheckpointingIsIdle(const Facts& facts) {
 }
 
 // What keeps the batch and the results comes first, and what drops data comes last.
-Fixes AdviseOnStep(const Facts& facts, const StepSize& size) {
+AdviceList AdviseOnStep(const Facts& facts, const StepSize& size) {
   const Program& program = facts.program;
   const bool trains = facts.Trains();
   if (KindOfRequest(facts) == RequestKind::kBuffer && !trains) return AvoidingRequest(facts);
@@ -154,21 +155,21 @@ Fixes AdviseOnStep(const Facts& facts, const StepSize& size) {
              "saves each shard apart with torch.distributed.checkpoint",
              kSame}};
   }
-  Fixes fixes = Needless(facts, size);
+  AdviceList fixes = Needless(facts, size);
   fixes.push_back(OnlyLastLogits(facts));
   fixes.push_back(WithoutUpcast(facts));
   Append(fixes, InTiles(facts));
   Append(fixes, AvoidingScores(facts));
   Append(fixes,
-         {Fix{"CachedMultipleNegativesRankingLoss(model, mini_batch_size=16)",
-              "or the Cached form of whichever loss you use, which works through the batch in "
-              "parts and keeps all of its negatives, but is slower",
-              kRounding}
+         {Advice{"CachedMultipleNegativesRankingLoss(model, mini_batch_size=16)",
+                 "or the Cached form of whichever loss you use, which works through the batch in "
+                 "parts and keeps all of its negatives, but is slower",
+                 kRounding}
               .If(trains && program.model_classes.Has(Tag::kLossAcrossBatch)),
-          Fix{"limit the size of a batch: put fewer examples in it where they are long or large",
-              "since the usual steps fit"}
+          Advice{"limit the size of a batch: put fewer examples in it where they are long or large",
+                 "since the usual steps fit"}
               .If(size.unusual && program.batch_size != 1 && !program.pipeline)});
-  const Fix halved = InHalfPrecision(facts, "the weights and the activations");
+  const Advice halved = InHalfPrecision(facts, "the weights and the activations");
   if (program.pipeline) fixes.push_back(halved);
   Append(fixes, SmallerBatches(facts, size));
   if (program.pipeline) Append(fixes, Offloading(facts, *program.pipeline));
@@ -199,7 +200,7 @@ Fixes AdviseOnStep(const Facts& facts, const StepSize& size) {
            .Costing("It generates other text.")
            .If(program.beams > 1),
        SmallerInputs(facts)});
-  if (std::ranges::none_of(fixes, &Fix::applies))
+  if (std::ranges::none_of(fixes, &Advice::applies))
     fixes = {{"use shorter or smaller inputs", "", kChangesResults}};
   return fixes;
 }

@@ -6,12 +6,12 @@ namespace gpuwatch {
 namespace {
 
 // `what` is a part of the names of the files.
-Fix GrowAsNeeded() {
+Advice GrowAsNeeded() {
   return BeforeCommand("TF_FORCE_GPU_ALLOW_GROWTH=true",
                        "before the command, so that TensorFlow takes only what it uses");
 }
 
-Fixes ForLimit(const Facts& facts, const Reserve& reserve) {
+AdviceList ForLimit(const Facts& facts, const Reserve& reserve) {
   const auto call = python::OnlyCall(facts.program.files,
                                      {"LogicalDeviceConfiguration", "VirtualDeviceConfiguration"});
   const Bytes enough = (reserve.in_use + facts.now.requested + reserve.most) / 2;
@@ -28,7 +28,7 @@ Fixes ForLimit(const Facts& facts, const Reserve& reserve) {
                        "in place of any lower limit that the program sets", kSame)};
 }
 
-Fixes ForIdlePool(const Reserve& reserve) {
+AdviceList ForIdlePool(const Reserve& reserve) {
   // A pool that grows is in many pieces.
   return {
       GrowAsNeeded().If(reserve.site->live.count == 1 && reserve.site->live.bytes == reserve.held),
@@ -39,27 +39,27 @@ Fixes ForIdlePool(const Reserve& reserve) {
        kSame}};
 }
 
-Fixes ForPile(const Facts& facts, const Blocks& blocks, const Stack& stack) {
-  return {Fix{"keep tensor.numpy(), in place of the tensor",
-              "which copies it off the GPU, and fills host memory instead", kSame,
-              python::KeepWith(python::PassageAt(stack.user), ".numpy()")}
+AdviceList ForPile(const Facts& facts, const Blocks& blocks, const Stack& stack) {
+  return {Advice{"keep tensor.numpy(), in place of the tensor",
+                 "which copies it off the GPU, and fills host memory instead", kSame,
+                 python::KeepWith(python::PassageAt(stack.user), ".numpy()")}
               .If(facts.process.host_free == 0 || Total(blocks) < facts.process.host_free),
           {"compute what you need step by step, and keep only the numbers"}};
 }
 
-Fixes ForStep(const Facts& facts) {
+AdviceList ForStep(const Facts& facts) {
   return {{"give it a smaller batch",
            "by batch_size= or Dataset.batch(); in training, that changes what each update sees",
            kChangesResults},
-          Fix{absl::StrCat("keras.mixed_precision.set_global_policy(\"mixed_",
-                           HasBfloat16(facts) ? "bfloat16" : "float16", "\")"),
-              "before the model is built, which halves its activations if they are float32 now, "
-              "and changes the results slightly",
-              kRounding}
+          Advice{absl::StrCat("keras.mixed_precision.set_global_policy(\"mixed_",
+                              HasBfloat16(facts) ? "bfloat16" : "float16", "\")"),
+                 "before the model is built, which halves its activations if they are float32 now, "
+                 "and changes the results slightly",
+                 kRounding}
               .If(facts.now.stack->Has(Tag::kKeras))};
 }
 
-Fixes ForOneTensor(const Facts& facts) {
+AdviceList ForOneTensor(const Facts& facts) {
   const Stack& stack = *facts.now.stack;
   if (facts.phase == Phase::kForward || facts.phase == Phase::kBackward) return ForStep(facts);
   if (stack.library && stack.library->function == "convert_to_eager_tensor") {
@@ -97,7 +97,7 @@ void AdviseForTensorFlow(const Facts& facts, const Blocks& blocks, Finding& find
                                      "can join its gaps")};
       break;
     case Cause::kPreallocation:
-      finding.fixes = reserve ? ForIdlePool(*reserve) : Fixes{GrowAsNeeded()};
+      finding.fixes = reserve ? ForIdlePool(*reserve) : AdviceList{GrowAsNeeded()};
       break;
     case Cause::kEvalAccumulation:
     case Cause::kRetainedAcrossSteps:

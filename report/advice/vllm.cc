@@ -7,8 +7,8 @@ namespace gpuwatch {
 namespace {
 
 // An option as LLM() takes it, or where no line of the user's started vLLM, as `vllm serve` does.
-Fix WithOption(const Stack& stack, const std::string& name, const std::string& value,
-               const std::string& detail, Effect effect) {
+Advice WithOption(const Stack& stack, const std::string& name, const std::string& value,
+                  const std::string& detail, Effect effect) {
   if (stack.user && stack.user->code == Code::kUser) {
     return WithKeywords("LLM(..., ", python::CallAt(stack.user, {"LLM"}), {{name, value}}, detail,
                         effect);
@@ -16,7 +16,7 @@ Fix WithOption(const Stack& stack, const std::string& name, const std::string& v
   return {absl::StrReplaceAll("--" + name + " " + value, {{"_", "-"}, {"\"", ""}}), detail, effect};
 }
 
-Fixes ForWeights(const Facts& facts) {
+AdviceList ForWeights(const Facts& facts) {
   const Stack& stack = *facts.now.stack;
   const auto gpus = std::ssize(facts.process.gpus);
   return {WithOption(stack, "tensor_parallel_size", std::to_string(std::bit_floor<size_t>(gpus)),
@@ -30,7 +30,7 @@ Fixes ForWeights(const Facts& facts) {
               .By({})};
 }
 
-Fixes ForPass(const Facts& facts) {
+AdviceList ForPass(const Facts& facts) {
   const Stack& stack = *facts.now.stack;
   const Bytes cache = Total(facts.BlocksWith(Role::kKvCache));
   const Bytes held = facts.card.breakdown.ours();
@@ -45,7 +45,7 @@ Fixes ForPass(const Facts& facts) {
 
 }  // namespace
 
-Fix SmallerVllm(const Stack& stack, Bytes without_cache, Bytes most, Bytes card) {
+Advice SmallerVllm(const Stack& stack, Bytes without_cache, Bytes most, Bytes card) {
   // Halfway, since the rest of the program may go on to need more than it has asked for so far.
   const Bytes percent = std::clamp<Bytes>(50 * (without_cache + most) / card, 1, 99);
   return WithOption(stack, "gpu_memory_utilization", absl::StrFormat("0.%02d", percent),

@@ -26,9 +26,9 @@ std::vector<Activity> Gather(const Memory& memory) {
   std::vector<Bytes> held;
   held.reserve(memory.sites.size());
   for (const Site& site : memory.sites) held.push_back(site.live.bytes);
-  for (const capture::Change& change : memory.recent) held[change.site] -= change.bytes;
+  for (const capture::LedgerEntry& change : memory.recent) held[change.site] -= change.bytes;
   for (size_t i = 0; i < memory.recent.size(); ++i) {
-    const capture::Change& change = memory.recent[i];
+    const capture::LedgerEntry& change = memory.recent[i];
     if (change.bytes > 0 && !memory.sites[change.site].backs_tensors) {
       Activity& activity = sites[change.site];
       activity.sizes.push_back(change.bytes);

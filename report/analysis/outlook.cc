@@ -27,7 +27,7 @@ std::vector<std::vector<Bytes>> Visits(const Facts& facts) {
     const uint64_t end = step + 1 < steps.size() ? steps[step + 1].start : memory.tick + 1;
     Bytes risen = 0;
     for (uint64_t tick = steps[step].start; tick < end; ++tick) {
-      const capture::Change& change = memory.recent[tick - TickOf(memory, 0)];
+      const capture::LedgerEntry& change = memory.recent[tick - TickOf(memory, 0)];
       if (!memory.sites[change.site].backs_tensors) risen += change.bytes;
       if (change.bytes > 0 && same[change.site]) visits[step].push_back(risen);
     }

@@ -51,7 +51,7 @@ std::vector<bool> AheadOfForward(const Memory& memory, const Steps& steps,
     std::vector<uint32_t> sites;
     size_t i = step.start - TickOf(memory, 0);
     for (; i < memory.recent.size(); ++i) {
-      const capture::Change& change = memory.recent[i];
+      const capture::LedgerEntry& change = memory.recent[i];
       if (change.bytes <= 0) continue;
       if (phases[change.site] == Phase::kForward) break;
       sites.push_back(change.site);

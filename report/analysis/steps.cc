@@ -16,7 +16,7 @@ std::vector<Allocation> RecentAllocations(const Memory& memory) {
   std::vector<Allocation> allocations;
   allocations.reserve(memory.recent.size());
   for (size_t i = 0; i < memory.recent.size(); ++i) {
-    const capture::Change& change = memory.recent[i];
+    const capture::LedgerEntry& change = memory.recent[i];
     if (change.bytes > 0 && !memory.sites[change.site].backs_tensors) {
       allocations.push_back({TickOf(memory, i), change.site, change.bytes, phases[change.site]});
     }
@@ -104,7 +104,7 @@ void Measure(const Memory& memory, std::vector<Step>& steps) {
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     Bytes peak = in_use;
     for (const size_t first = step->start - TickOf(memory, 0); i > first; --i) {
-      const capture::Change& change = memory.recent[i - 1];
+      const capture::LedgerEntry& change = memory.recent[i - 1];
       if (!memory.sites[change.site].backs_tensors) in_use -= change.bytes;
       peak = std::max(peak, in_use);
     }

@@ -40,7 +40,8 @@ class Builder {
  public:
   explicit Builder(const Memory& memory) : memory_(memory) {
     for (const Site& site : memory.sites) before_recent_.push_back(site.live.bytes);
-    for (const capture::Change& change : memory.recent) before_recent_[change.site] -= change.bytes;
+    for (const capture::LedgerEntry& change : memory.recent)
+      before_recent_[change.site] -= change.bytes;
   }
 
   Timeline Build(size_t stretches, TickRange focus) && {

@@ -203,13 +203,15 @@ json ToJson(const Process& process, const Failure& failure) {
   return WithShape(entry, failure.shape ? &*failure.shape : nullptr);
 }
 
-json ToJson(const Fix& fix) {
+json ToJson(const Advice& fix) {
   const char* kind = Word(fix.patch.kind, {"prose", "keyword", "expression", "statement"});
-  json entry = {{"kind", fix.environment.empty() ? kind : "environment"},
-                {"effect", OrNull(Word(fix.effect, {"", "same", "rounding", "changes-results"}))},
-                {"frees_bytes", OrNull(fix.frees)},
-                {"env", json(fix.environment)},
-                {"edits", json::array()}};
+  json entry = {
+      {"kind", fix.environment.empty() ? kind : "environment"},
+      {"effect", OrNull(Word(fix.effect, {"", fix.environment.empty() ? "unchecked" : "same",
+                                          "unchecked", "unchecked", "changes-results"}))},
+      {"frees_bytes", OrNull(fix.frees)},
+      {"env", json(fix.environment)},
+      {"edits", json::array()}};
   for (const Edit& edit : fix.patch.edits) {
     entry["edits"].push_back({{"file", fix.patch.at->file},
                               {"line", edit.begin.line},
@@ -228,7 +230,7 @@ json ToJson(const Finding& finding) {
                 {"evidence", finding.evidence},   {"wont_help", OrNull(finding.wont_help)},
                 {"fixes", json::array()},         {"pids", json::array()},
                 {"changes", json::array()}};
-  for (const Fix& fix : finding.fixes) {
+  for (const Advice& fix : finding.fixes) {
     entry["fixes"].push_back(fix.detail.empty() ? fix.action : fix.action + "\n" + fix.detail);
     entry["changes"].push_back(ToJson(fix));
   }

@@ -6,10 +6,10 @@
 #include "interpose/base/clock.h"
 #include "report/analysis/forecast.h"
 #include "report/formats/text_parts.h"
+#include "report/model/card_models.h"
 #include "report/prose/caveats.h"
 #include "report/prose/headline.h"
 #include "report/prose/words.h"
-#include "tools/simgpu/cards.h"
 
 namespace gpuwatch {
 namespace {
@@ -53,7 +53,7 @@ void WriteNoCause(const Process& process, Page& page) {
 std::string CardOption(const Process& process) {
   if (!process.simulation || process.gpus.empty()) return "";
   const Gpu& gpu = process.gpus[0];
-  const simgpu::CardModel* model = gpu.parent_uuid.empty() ? simgpu::FindCard(gpu.name) : nullptr;
+  const CardModel* model = gpu.parent_uuid.empty() ? FindCard(gpu.name) : nullptr;
   const std::string size = gpu.total % kGiB == 0 ? absl::StrCat(gpu.total / kGiB, "GiB")
                                                  : absl::StrCat(gpu.total / kMiB, "MiB");
   return absl::StrCat(" --gpu ",

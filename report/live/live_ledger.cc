@@ -52,15 +52,15 @@ void LiveLedger::Refresh(CaptureFile& file, StackReader& stacks, uint64_t offset
 }
 
 void LiveLedger::NoteChanges(uint64_t seen) {
-  const std::vector<capture::Change> changes = std::exchange(memory_.recent, {});
+  const std::vector<capture::LedgerEntry> changes = std::exchange(memory_.recent, {});
   const uint64_t unseen = memory_.tick - std::min(seen, memory_.tick);
   const auto fresh = std::span(changes).last(std::min<uint64_t>(unseen, changes.size()));
-  const auto is_use = [&](const capture::Change& change) {
+  const auto is_use = [&](const capture::LedgerEntry& change) {
     return !memory_.sites[change.site].backs_tensors;
   };
   Bytes in_use = memory_.tensors + memory_.other;
-  for (const capture::Change& change : fresh) in_use -= is_use(change) ? change.bytes : 0;
-  for (const capture::Change& change : fresh) {
+  for (const capture::LedgerEntry& change : fresh) in_use -= is_use(change) ? change.bytes : 0;
+  for (const capture::LedgerEntry& change : fresh) {
     if (!is_use(change)) continue;
     peaks_.Add(change.time, in_use += change.bytes);
     if (change.bytes > 0) latest_site_ = change.site;

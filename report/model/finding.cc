@@ -49,28 +49,28 @@ std::string IdOf(Cause cause) {
   return "";
 }
 
-Fix Fix::By(Patch edits) && {
+Advice Advice::By(Patch edits) && {
   patch = std::move(edits);
   return std::move(*this);
 }
 
-Fix Fix::Freeing(Bytes bytes) && {
+Advice Advice::Freeing(Bytes bytes) && {
   frees = bytes;
   return std::move(*this);
 }
 
-Fix Fix::Costing(const std::string& clause) && {
+Advice Advice::Costing(const std::string& clause) && {
   cost = clause;
   return std::move(*this);
 }
 
-Fix Fix::If(bool condition) && {
+Advice Advice::If(bool condition) && {
   applies = applies && condition;
   return std::move(*this);
 }
 
-Fix BeforeCommand(const std::string& assignments, const std::string& detail, Effect effect) {
-  Fix fix = {assignments, detail, effect};
+Advice BeforeCommand(const std::string& assignments, const std::string& detail, Effect effect) {
+  Advice fix = {assignments, detail, effect};
   for (const auto assignment : absl::StrSplit(assignments, ' ')) {
     auto [name, value] =
         std::pair<std::string, std::string>(absl::StrSplit(assignment, absl::MaxSplits('=', 1)));

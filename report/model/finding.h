@@ -79,11 +79,12 @@ struct Patch {
   std::vector<Edit> edits;
 };
 
-// What a change does to the program's results.
-enum class Effect { kUnknown, kSame, kRounding, kChangesResults };
+// What a change does to the program's results. Advice has the effect that is expected of it, and
+// only the judge in tools/fix gives kUnchecked.
+enum class Effect { kUnknown, kSame, kRounding, kUnchecked, kChangesResults };
 
 // A piece of advice. One with neither a patch nor variables is prose, which no program can apply.
-struct Fix {
+struct Advice {
   std::string action;  // code or a command wherever there is one
   std::string detail;  // what goes with it, and what it costs
   Effect effect = Effect::kUnknown;
@@ -97,14 +98,14 @@ struct Fix {
   std::string cost;     // a clause such as "is slower", for where there is no room for the detail
   bool waste = false;   // it frees memory that the program has no use for
 
-  [[nodiscard]] Fix By(Patch edits) &&;
-  [[nodiscard]] Fix Freeing(Bytes bytes) &&;
-  [[nodiscard]] Fix Costing(const std::string& clause) &&;
-  [[nodiscard]] Fix If(bool condition) &&;
+  [[nodiscard]] Advice By(Patch edits) &&;
+  [[nodiscard]] Advice Freeing(Bytes bytes) &&;
+  [[nodiscard]] Advice Costing(const std::string& clause) &&;
+  [[nodiscard]] Advice If(bool condition) &&;
 };
 // `assignments` are as a shell takes them before a command: "A=1 B=2".
-Fix BeforeCommand(const std::string& assignments, const std::string& detail,
-                  Effect effect = Effect::kSame);
+Advice BeforeCommand(const std::string& assignments, const std::string& detail,
+                     Effect effect = Effect::kSame);
 
 // How a cause of an out-of-memory error stands among the others.
 struct Standing {
@@ -128,7 +129,7 @@ struct Finding {
   std::string owner;              // the path of the variable that holds the memory, or empty
   const Frame* change = nullptr;  // the line to change, which is inferred
   std::vector<std::string> evidence;
-  std::vector<Fix> fixes;
+  std::vector<Advice> fixes;
   std::string wont_help;
   bool explains_oom = false;
   bool likely = false;           // inferred, not observed

@@ -94,11 +94,11 @@ struct Memory {
   uint64_t tick = 0;
   Millis time = 0;
   std::vector<Site> sites;
-  std::vector<capture::Block> blocks;      // oldest first; not known at a peak
-  std::vector<capture::Change> recent;     // oldest first, ending at `tick`
-  std::vector<TensorOwner> tensor_owners;  // by block; empty without a census
-  std::vector<Lifetime> lifetimes;         // by block, or empty
-  std::vector<Owned> owners;               // largest first
+  std::vector<capture::Block> blocks;        // oldest first; not known at a peak
+  std::vector<capture::LedgerEntry> recent;  // oldest first, ending at `tick`
+  std::vector<TensorOwner> tensor_owners;    // by block; empty without a census
+  std::vector<Lifetime> lifetimes;           // by block, or empty
+  std::vector<Owned> owners;                 // largest first
   Bytes tensors = 0;
   Bytes pool = 0;                         // the segments that hold the tensors
   Bytes other = 0;                        // allocations that are not tensors

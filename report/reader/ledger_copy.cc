@@ -12,10 +12,10 @@ namespace gpuwatch {
 namespace {
 
 using capture::Block;
-using capture::Change;
 using capture::kRecentChanges;
 using capture::kTailLength;
 using capture::Ledger;
+using capture::LedgerEntry;
 using capture::TailEntry;
 
 constexpr uint64_t kMostTicks = uint64_t{1} << 48;
@@ -31,13 +31,13 @@ auto ProgressOf(CaptureFile& file, uint64_t offset) {
 bool HasUnfinishedChange(const capture::Tail& tail) { return tail.undo.entry == tail.folded + 1; }
 
 // The last `most` changes up to a tick, oldest first, as far back as the ring still has them.
-std::vector<Change> ReadRecent(CaptureFile& file, const capture::Table<Change>& ring, uint64_t tick,
-                               uint64_t most) {
+std::vector<LedgerEntry> ReadRecent(CaptureFile& file, const capture::Table<LedgerEntry>& ring,
+                                    uint64_t tick, uint64_t most) {
   const uint64_t count = std::min({tick, most, kRecentChanges});
   const uint64_t start = (tick - count) % kRecentChanges;
   const uint64_t before_wrap = std::min(count, kRecentChanges - start);
   if (start + before_wrap > ring.count) return {};
-  std::vector<Change> changes(count);
+  std::vector<LedgerEntry> changes(count);
   file.ReadPart(ring, start, std::span(changes).first(before_wrap));
   file.ReadPart(ring, 0, std::span(changes).subspan(before_wrap));
   auto first = changes.end();
@@ -99,7 +99,7 @@ struct Histories {
   bool wanted;
 };
 
-void Account(const CaptureFile& file, Change change, LedgerParts parts, LedgerCopy& copy) {
+void Account(const CaptureFile& file, LedgerEntry change, LedgerParts parts, LedgerCopy& copy) {
   Histories histories = {copy.histories, parts.histories};
   file.Require(change.site < copy.sites.size());
   capture::Site& site = copy.sites[change.site];
@@ -163,7 +163,9 @@ void KeepWhatIsWhole(const CaptureFile& file, LedgerCopy& copy) {
   for (capture::Site& site : copy.sites) {
     if (site.history > copy.histories.size()) site.history = 0;
   }
-  const auto names_no_site = [&](const Change& change) { return change.site >= copy.sites.size(); };
+  const auto names_no_site = [&](const LedgerEntry& change) {
+    return change.site >= copy.sites.size();
+  };
   copy.recent.erase(copy.recent.begin(),
                     std::find_if(copy.recent.rbegin(), copy.recent.rend(), names_no_site).base());
 }

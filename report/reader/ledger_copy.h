@@ -20,8 +20,8 @@ struct LedgerCopy {
   capture::LedgerTotals totals;
   std::vector<capture::Site> sites;
   std::vector<capture::History> histories;
-  std::vector<capture::Block> blocks;   // the live ones, in no order
-  std::vector<capture::Change> recent;  // oldest first, ending at totals.ticks
+  std::vector<capture::Block> blocks;        // the live ones, in no order
+  std::vector<capture::LedgerEntry> recent;  // oldest first, ending at totals.ticks
   // False if the process changed the tables during every try. The copy then lacks the tail, and
   // blocks that were made meanwhile, and only its blocks say what each site holds.
   bool exact = false;

@@ -95,8 +95,8 @@ void AddBlocks(const CaptureFile& file, std::vector<capture::Block> blocks, Memo
   memory.blocks = std::move(blocks);
 }
 
-void AddRecent(const CaptureFile& file, std::vector<capture::Change> changes, Memory& memory) {
-  for (const capture::Change& change : changes) (void)file.Amount(change.bytes);
+void AddRecent(const CaptureFile& file, std::vector<capture::LedgerEntry> changes, Memory& memory) {
+  for (const capture::LedgerEntry& change : changes) (void)file.Amount(change.bytes);
   memory.recent = std::move(changes);
   if (!memory.recent.empty()) memory.time = file.Amount(memory.recent.back().time);
 }

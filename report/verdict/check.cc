@@ -181,7 +181,7 @@ void CompleteSummary(const Check& check, const Run& run, Page& page) {
   }
 }
 
-int Judge(const Check& check, const Run& run, Page& page) {
+int JudgeGpuUse(const Check& check, const Run& run, Page& page) {
   const char* option = check.no_gpu ? "--no-gpu" : "--expect-gpu";
   const char* where = check.simulated ? " (simulated GPU)" : "";
   const auto violators = std::ranges::count_if(run.processes, [](const Process& process) {

@@ -35,7 +35,7 @@ struct Check {
 };
 
 // Writes the verdict, and returns the exit status.
-int Judge(const Check& check, const Run& run, Page& page);
+int JudgeGpuUse(const Check& check, const Run& run, Page& page);
 
 // Why the run may have used a GPU unseen, or had none to use. Empty if neither is so.
 std::string WhyRunIsNoEvidence(const Check& check, const Run& run);

@@ -35,9 +35,9 @@ void AddLevels(const Memory& memory, size_t holder, std::vector<Level>& levels) 
   };
   Bytes held = 0;
   for (const Site& site : memory.sites) held += counts(site) ? site.live.bytes : 0;
-  std::vector<capture::Change> changes = memory.recent;
+  std::vector<capture::LedgerEntry> changes = memory.recent;
   std::erase_if(changes, [&](auto& change) { return !counts(memory.sites[change.site]); });
-  for (const capture::Change& change : changes) held -= change.bytes;
+  for (const capture::LedgerEntry& change : changes) held -= change.bytes;
 
   const Series& timeline =
       memory.timelines[by_tensors ? capture::kTensorPeak : capture::kDriverPeak];
@@ -60,7 +60,7 @@ void AddLevels(const Memory& memory, size_t holder, std::vector<Level>& levels) 
     }
   }
   if (!memory.recent.empty()) levels.push_back({memory.recent.front().time, holder, held, held});
-  for (const capture::Change& change : changes) {
+  for (const capture::LedgerEntry& change : changes) {
     held += change.bytes;
     levels.push_back({change.time, holder, held, held});
   }

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "tools/simgpu/spec.h"
+#include "report/reader/typed.h"
 
 namespace gpuwatch {
 
@@ -13,7 +13,7 @@ Bytes ParseLimit(const std::string& option, const std::string& typed) try {
   if (typed.find(',') != std::string::npos) {
     throw std::runtime_error("a comma can mean two things, so write it as in 1.5GiB or 1500MiB");
   }
-  return static_cast<Bytes>(simgpu::ParseSize(absl::AsciiStrToLower(typed)));
+  return static_cast<Bytes>(ParseSize(absl::AsciiStrToLower(typed)));
 } catch (const std::runtime_error& error) {
   throw std::runtime_error(option + ": " + error.what());
 }

@@ -52,7 +52,7 @@ void AddChanges(const Process& process, const Memory& memory, const SpanTimes& t
                 std::vector<MemoryEvent>& uses) {
   std::set<std::pair<uint64_t, uint32_t>> made;
   Bytes held = 0;
-  for (const capture::Change& change : memory.recent) {
+  for (const capture::LedgerEntry& change : memory.recent) {
     const Site& site = memory.sites[change.site];
     if (change.bytes > 0 ? !times.Covers(change.time)
                          : !made.erase({change.address, change.site})) {
@@ -128,9 +128,9 @@ bool IsSuspect(const TestRecord& test, std::optional<Bytes> limit) {
          std::ranges::any_of(file.Read(file.header().events), is_within);
 }
 
-class Judge {
+class MarkedTest {
  public:
-  Judge(const TestRecord& test, std::optional<Bytes> limit) : test_(test), span_(test.span) {
+  MarkedTest(const TestRecord& test, std::optional<Bytes> limit) : test_(test), span_(test.span) {
     for (const Marker& marker : ReadMarkers(test.markers, "")) {
       if (marker.Is(capture::kCaptureSuffix) && marker.text != test.capture) {
         // An earlier test may have cleaned up after its own children.
@@ -245,11 +245,11 @@ class Judge {
 }  // namespace
 
 void JudgeTest(const TestRecord& test, std::optional<Bytes> limit, Page& page) {
-  Judge judge(test, limit);
-  if (limit ? judge.WriteExcess(*limit, page) : judge.WriteFirstUse(page)) return;
-  if (const std::string why = judge.WhyUnseen(); !why.empty()) {
+  MarkedTest marked(test, limit);
+  if (limit ? marked.WriteExcess(*limit, page) : marked.WriteFirstUse(page)) return;
+  if (const std::string why = marked.WhyUnseen(); !why.empty()) {
     page.Line("gpuwatch: this test can't be checked: " + why);
-  } else if (limit && judge.MayHaveExceeded(*limit)) {
+  } else if (limit && marked.MayHaveExceeded(*limit)) {
     page.Line(
         "gpuwatch: this test can't be checked: its processes' peaks add up to more than its limit, "
         "and they allocated too often to tell whether those came at the same time");

@@ -24,13 +24,13 @@ using Numbers = std::vector<int64_t>;
 using Account = std::map<std::string, Numbers>;
 
 // Site N has the API N. Even ones make tensors, and odd ones allocate from the driver.
-struct Change {
+struct LedgerEntry {
   int site;
   int64_t address;
   Bytes bytes;  // negative for a free
 };
-std::vector<Change> changes;
-std::map<std::pair<int, int64_t>, Change> live;  // by kind and address
+std::vector<LedgerEntry> changes;
+std::map<std::pair<int, int64_t>, LedgerEntry> live;  // by kind and address
 
 // Each allocation is its tick, the bytes held before it, and its size.
 Numbers SamplesOf(const std::vector<Numbers>& allocations, size_t most) {
@@ -112,7 +112,7 @@ Account Found(const LedgerCopy& copy) {
     found.insert(found.end(), {number, block.bytes, int64_t(block.tick)});
   }
   Numbers recent;
-  for (const capture::Change& change : copy.recent) {
+  for (const capture::LedgerEntry& change : copy.recent) {
     recent.insert(recent.end(),
                   {copy.sites[change.site].api, int64_t(change.address), change.bytes});
   }
@@ -237,7 +237,7 @@ void EveryKindOfChange(Ledger& ledger) {
 // the timeline. Site 6 folds them from the tail, and site 5 makes them directly.
 void MergesOfSamples(Ledger& ledger) {
   for (const int site : {6, 5}) {
-    const auto made = [&](const Change& change) {
+    const auto made = [&](const LedgerEntry& change) {
       return change.bytes > 0 && change.site % 2 == site % 2;
     };
     for (int count = 1; std::ranges::count_if(changes, made) < (site == 6 ? 514 : 40); ++count) {

@@ -213,10 +213,11 @@ def test_a_libtorch_program(machine):
     [
         ("xla_cuda_plugin.so", 0, 118, 1144, True),
         ("xla_cuda_plugin.so", 0, 56, 1144, False),
-        ("xla_cuda_plugin.so", 0, 9999, 1144, False),
+        ("xla_cuda_plugin.so", 0, 9999, 1144, True),
+        ("xla_cuda_plugin.so", 0, 9999, 1136, False),
         ("xla_cuda_plugin.so", 1, 100, 1144, False),
         ("xla_cuda_plugin.so", 0, 100, 400, False),
-        ("xla_cuda_plugin.so", 0, 100, 4096, False),
+        ("xla_cuda_plugin.so", 0, 100, 4096, True),
         ("libtpu.so", 0, 118, 1144, False),
     ],
 )
@@ -235,9 +236,13 @@ def test_only_a_known_version_of_jax_s_plugin_is_wrapped(
         assert table[:] == before and given[:5] == before[:5]
         assert given[{size} // 8 - 1] == before[{size} // 8 - 1]
         print(addressof(given.contents) != addressof(table))
+        import driver; driver.use(), driver.alloc(*driver.arguments(1))
     """)
-    result = machine.preload(script, spec=None)
-    assert (result.stdout, result.stderr) == (f"{wrapped}\n", ""), result
+    result = machine.preload(script)
+    assert (result.stdout, len(result.own_lines)) == (f"{wrapped}\n", 1), result
+    is_refused = module == "xla_cuda_plugin.so" and not wrapped
+    for text in result.stderr, " ".join(result.text().split()):
+        assert ("release of JAX is unknown" in text) == is_refused, result
 
 
 @pytest.mark.parametrize(
@@ -290,27 +295,3 @@ def test_cupy_recovers_from_a_failure_to_pin(machine):
         assert (recovered.full_reports, recovered.report()["ooms"]) == (0, []), recovered
         assert len(recovered.report()["retried_failures"]) == 1
     assert_one_oom(machine.preload(script, "gives up", 1), marked(script))
-
-
-# No release has these versions yet, so the table is all there is of this plugin.
-PLUGIN = """
-static const struct {{ long size, unused[3]; int major, minor; void* functions[{2}]; }} kTable =
-    {{sizeof(kTable), {{0}}, {0}, {1}}};
-const void* GetPjrtApi(void) {{ return &kTable; }}
-"""
-
-
-@pytest.mark.parametrize(
-    ("table", "is_refused"), [((0, 900, 500), False), ((0, 900, 120), True), ((1, 0, 500), True)]
-)
-def test_a_later_jax_is_taken_by_its_table_s_size_or_named_as_unknown(machine, table, is_refused):
-    build = ["cc", "-shared", "-fPIC", "-xc", "-o", "xla_cuda_plugin.so", "-"]
-    machine.execute(*build, input=PLUGIN.format(*table), check=True)
-    script = machine.script("""
-        from driver import *
-        ctypes.CDLL("./xla_cuda_plugin.so").GetPjrtApi()
-        use(), alloc(*arguments(MiB))
-    """)
-    result = machine.preload(script)
-    for text in result.stderr, " ".join(result.text().split()):
-        assert ("release of JAX is unknown" in text) == is_refused, result

@@ -213,7 +213,7 @@ def test_the_library_needs_only_libc_and_exports_only_hooks(machine):
     others = {name for name in symbols if not name.startswith(hooks)}
     loader, environment = {"dlsym", "dlclose"}, {"setenv", "unsetenv", "putenv"}
     loader |= {"__asan_default_options"}
-    environment |= {"dup2", "dup3", "freopen", "freopen64"}
+    environment |= {"dup2", "dup3", "freopen", "freopen64", "_exit", "_Exit"}
     children = {"vfork", "posix_spawn", "posix_spawnp", "system", "popen", "pthread_create"}
     children |= {"execve", "execv", "execvp", "execvpe", "execl", "execlp", "execle", "fexecve"}
     children |= {"setuid", "seteuid", "setreuid", "setresuid"}

@@ -30,7 +30,7 @@ FUZZ := clang++ -O0 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-li
 FUZZ_SOURCES := $(wildcard $(addprefix report/,model/*.cc reader/*.cc symbols/*.cc analysis/*.cc devices/*.cc \
   libraries/*.cc advice/*.cc pipeline/*.cc prose/*.cc source/*.cc \
   causes/*.cc causes/*/*.cc formats/text*.cc formats/page.cc)) interpose/capture/places.cc \
-  tools/simgpu/cards.cc tests/sanitized/fuzz_reader.cc
+  tests/sanitized/fuzz_reader.cc
 $(eval $(call variant,fuzz,$(FUZZ) -include-pch $(SANITIZED)/precompiled.pch,$(FUZZ_SOURCES)))
 $(fuzz_OBJECTS): $(SANITIZED)/precompiled.pch
 $(SANITIZED)/precompiled.pch: report/precompiled.h

@@ -60,7 +60,7 @@ ProgramBuilder::Address ProgramBuilder::Make(const Stack* stack, Bytes bytes, La
   block.bytes = bytes;
   block.tick = tick;
   block.site = site - memory_.sites.begin();
-  capture::Change& change = memory_.recent.emplace_back();
+  capture::LedgerEntry& change = memory_.recent.emplace_back();
   change.bytes = bytes;
   change.site = block.site;
   return block.address;
@@ -80,7 +80,7 @@ void ProgramBuilder::Free(Address address) {
   site.live = {site.live.bytes - block->bytes, site.live.count - 1};
   (site.layer == Layer::kTensor ? memory_.tensors : memory_.other) -= block->bytes;
   ++memory_.tick;
-  capture::Change& change = memory_.recent.emplace_back();
+  capture::LedgerEntry& change = memory_.recent.emplace_back();
   change.bytes = -block->bytes;
   change.site = block->site;
   memory_.blocks.erase(block);

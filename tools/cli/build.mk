@@ -1,6 +1,6 @@
 PROGRAM := $(BUILD)/gpuwatch
 REPORT_OBJECTS := $(call objects,$(wildcard report/*/*.cc report/*/*/*.cc))
-CLI_OBJECTS := $(call objects,$(wildcard tools/cli/*.cc tools/fit/*.cc tools/fix/*.cc tools/launch/*.cc)) $(LAYER_OBJECTS)
+CLI_OBJECTS := $(call objects,$(wildcard tools/cli/*.cc tools/trial/*.cc tools/fit/*.cc tools/fix/*.cc tools/launch/*.cc)) $(LAYER_OBJECTS)
 PRODUCTS += $(PROGRAM)
 
 # Static, so that the program runs under whatever LD_LIBRARY_PATH the watched one has.
@@ -40,14 +40,13 @@ $(PROGRAM): $(CLI_OBJECTS) $(REPORT_OBJECTS) $(OBJ)/interpose/capture/places.o $
 	@$(CXX) $(LDFLAGS) -o $@ $(filter-out $(MAIN_OBJECT),$(CLI_OBJECTS) $(REPORT_OBJECTS)) $(MAIN_OBJECT) $(CURSES_LIBRARIES) $(REPORT_LIBRARIES)
 
 # Runs our Python code in a simulated run. It is installed with the simulated GPU.
-TRIAL_PROGRAM := $(wildcard tools/fit/inside/*.py tools/layer/inside/*.py tools/fix/propose/*.py)
+TRIAL_PROGRAM := $(wildcard tools/trial/inside/*.py tools/trial/inside/*/*.py)
 TRIAL_LIBRARY := $(SIMGPU_FOLDER)/libgpuwatchtrial.so
 SIMGPU_LIBRARIES += $(TRIAL_LIBRARY)
 PRODUCTS += $(TRIAL_LIBRARY)
-$(OBJ)/tools/fit/preload/start.o: $(TRIAL_PROGRAM)
-$(OBJ)/tools/fit/preload/start.o: private PART_FLAGS := $(SIMGPU_FLAGS) \
-  -Wa,-Itools/fit/inside,-Itools/layer/inside,-Itools/fix/propose \
-  -DPROGRAM_MODULES='"$(basename $(notdir $(TRIAL_PROGRAM)))"'
-$(TRIAL_LIBRARY): $(OBJ)/tools/fit/preload/start.o
+$(OBJ)/tools/trial/preload/start.o: $(TRIAL_PROGRAM)
+$(OBJ)/tools/trial/preload/start.o: private PART_FLAGS := $(SIMGPU_FLAGS) \
+  -DPROGRAM_FILES='"$(TRIAL_PROGRAM:tools/trial/inside/%.py=%)"'
+$(TRIAL_LIBRARY): $(OBJ)/tools/trial/preload/start.o
 	$(call say,LINK)
 	@$(CXX) -shared $(LDFLAGS) -o $@ $^ -Wl,-z,defs,--as-needed -ldl

@@ -7,8 +7,8 @@
 
 #include "report/model/process.h"
 #include "report/verdict/limits.h"
-#include "tools/fit/options.h"
 #include "tools/launch/command.h"
+#include "tools/trial/options.h"
 
 namespace gpuwatch {
 
@@ -27,10 +27,10 @@ int RunCommand(RunOptions options, const Command& command);
 int SimulateCommand(const std::string& spec, const std::vector<std::string>& write,
                     const Command& command);
 
-int FitCommand(const FitOptions& options, const Command& command);
+int FitCommand(const TrialOptions& options, const Command& command);
 
 struct FixOptions {
-  FitOptions trials;
+  TrialOptions trials;
   bool apply = false;
   bool unsafe = false;
 };

@@ -4,14 +4,14 @@
 
 #include "tools/cli/commands.h"
 #include "tools/fit/inquiry.h"
-#include "tools/fit/trial.h"
+#include "tools/trial/trial.h"
 
 namespace gpuwatch {
 
-int FitCommand(const FitOptions& options, const Command& command) {
+int FitCommand(const TrialOptions& options, const Command& command) {
   constexpr int kDoesNotFit = 3;
   constexpr int kUnknown = 4;
-  fit::CatchInterruptions();
+  trial::CatchInterruptions();
   const bool is_json = options.format == "json";
   const auto write = [&](void (*part)(const fit::Answer&, Page&), const fit::Answer& answer) {
     Page page(WantsColour(STDOUT_FILENO));
@@ -29,9 +29,9 @@ int FitCommand(const FitOptions& options, const Command& command) {
     write(fit::WriteRest, answer);
   }
   if (!std::cout.flush()) throw std::runtime_error("can't write the answer");
-  fit::PassOnInterruption();
-  if (answer.fits <= fit::Fits::kTight) return 0;
-  return answer.fits == fit::Fits::kNo ? kDoesNotFit : kUnknown;
+  trial::PassOnInterruption();
+  if (answer.fits <= trial::Fits::kTight) return 0;
+  return answer.fits == trial::Fits::kNo ? kDoesNotFit : kUnknown;
 }
 
 }  // namespace gpuwatch

@@ -3,9 +3,9 @@
 #include <iostream>
 
 #include "tools/cli/commands.h"
-#include "tools/fit/trial.h"
 #include "tools/fix/patch.h"
 #include "tools/fix/search.h"
+#include "tools/trial/trial.h"
 
 namespace gpuwatch {
 namespace {
@@ -15,9 +15,9 @@ std::string Apply(const FixOptions& options, std::filesystem::file_time_type beg
                   fix::Outcome& outcome) try {
   if (!outcome.is_enough || outcome.draft.Alterations().files.empty()) return "";
   if (outcome.was_interrupted) return "it was interrupted, so no file was written";
-  if (!options.unsafe) {
+  if (outcome.evidence.effect > Effect::kRounding && !options.unsafe) {
     return std::string("no file was written, because ") +
-           (outcome.draft.WorstEffect() == Effect::kChangesResults
+           (outcome.evidence.effect == Effect::kChangesResults
                 ? "this changes the results"
                 : "gpuwatch hasn't checked that this keeps the results") +
            ". To accept that, add --unsafe";
@@ -33,9 +33,9 @@ std::string Apply(const FixOptions& options, std::filesystem::file_time_type beg
 
 int FixCommand(const FixOptions& options, const Command& command) {
   constexpr int kStatuses[] = {0, 0, 3, 4};
-  fit::CatchInterruptions();
+  trial::CatchInterruptions();
   const auto began = std::filesystem::file_time_type::clock::now();
-  fix::Outcome outcome = fix::Search(command, options.trials);
+  fix::Outcome outcome = fix::Search(command, options.trials, options.unsafe);
   outcome.gpu_option = options.trials.gpu;
   outcome.asked_to_apply = options.apply;
   const std::string refusal = options.apply ? Apply(options, began, outcome) : "";
@@ -49,7 +49,7 @@ int FixCommand(const FixOptions& options, const Command& command) {
   }
   if (!std::cout.flush()) throw std::runtime_error("can't write the answer");
   if (!refusal.empty()) std::cerr << "gpuwatch: " << Printable(refusal) << "\n";
-  fit::PassOnInterruption();
+  trial::PassOnInterruption();
   return refusal.empty() ? kStatuses[static_cast<int>(outcome.result)] : kOwnFailure;
 }
 

@@ -76,7 +76,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   return run;
 }
 
-CLI::App* WithTrialOptions(CLI::App* fit, FitOptions& options) {
+CLI::App* WithTrialOptions(CLI::App* fit, TrialOptions& options) {
   fit->add_option_function<std::string>(
          "--gpu", [&](const std::string& card) { options.gpu = card; },
          "The card to ask about, such as t4, rtx4090, 4xa100-80 or 24GiB; by default this "
@@ -91,7 +91,7 @@ CLI::App* WithTrialOptions(CLI::App* fit, FitOptions& options) {
   return fit;
 }
 
-CLI::App* AddFit(CLI::App& app, FitOptions& options) {
+CLI::App* AddFit(CLI::App& app, TrialOptions& options) {
   CLI::App* fit = WithTrialOptions(
       app.add_subcommand("fit",
                          "Find how much GPU memory a command needs: fit [OPTIONS] [--] COMMAND..."),
@@ -111,7 +111,7 @@ CLI::App* AddFix(CLI::App& app, FixOptions& options) {
       options.trials);
   fix->add_flag("--apply", options.apply, "Make the edits in your files");
   fix->add_flag("--unsafe", options.unsafe,
-                "Let --apply make edits, though they may change the results");
+                "Allow changes that are unchecked or change the results");
   fix->footer(
       "This runs the command several times on a simulated GPU. Only --apply changes your files.\n"
       "Exit status: 0 if it is fixed or fits already; 3 if it isn't fixed; 4 if that is unknown;\n"
@@ -178,7 +178,7 @@ int Main(std::vector<std::string> words) {
   std::string event;
   std::string capture;
   const CLI::App* run = AddRun(app, run_options);
-  FitOptions fit_options;
+  TrialOptions fit_options;
   const CLI::App* fit = AddFit(app, fit_options);
   FixOptions fix_options;
   const CLI::App* fix = AddFix(app, fix_options);

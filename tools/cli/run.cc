@@ -22,13 +22,13 @@
 #include "tools/cli/end_watcher.h"
 #include "tools/cli/recent_runs.h"
 #include "tools/cli/turn.h"
-#include "tools/fit/notes.h"
-#include "tools/fit/trial_folder.h"
-#include "tools/fit/variables.h"
 #include "tools/launch/child.h"
 #include "tools/launch/descendants.h"
 #include "tools/launch/installation.h"
 #include "tools/layer/kept.h"
+#include "tools/trial/notes.h"
+#include "tools/trial/trial_folder.h"
+#include "tools/trial/variables.h"
 
 namespace gpuwatch {
 namespace {
@@ -119,13 +119,13 @@ void NoteFailure(const Run& run, int status) {
 }
 
 // A budget on the simulated GPU has the bounds and the doubts of a trial.
-void FollowMadeUp(const fit::TrialFolder& folder) {
-  setenv(fit::kTrialVariable, folder.path().c_str(), 1);
-  setenv(fit::kHelpVariable, "largest", 1);
+void FollowMadeUp(const trial::TrialFolder& folder) {
+  setenv(trial::kTrialVariable, folder.path().c_str(), 1);
+  setenv(trial::kHelpVariable, "largest", 1);
 }
 
-MadeUp MadeUpIn(const fit::TrialFolder& folder) {
-  const fit::TrialNotes notes = fit::ReadNotes(folder.path());
+MadeUp MadeUpIn(const trial::TrialFolder& folder) {
+  const trial::TrialNotes notes = trial::ReadNotes(folder.path());
   return {notes.doubts, notes.largest_sizes, notes.reserved_before_largest};
 }
 
@@ -147,7 +147,7 @@ int RunCommand(RunOptions options, const Command& command) {
   if (options.simulate) ActivateSimulation(*options.simulate);
   const std::string simulation = Variable(capture::kSimulatedVariable).value_or("");
   // A program that is stopped at its first use of a GPU has nothing made up to write.
-  std::optional<layer::Layer> layer;
+  std::optional<layer::Overlay> layer;
   if (!simulation.empty() && !(*options.no_gpu && *options.stop)) {
     layer = layer::StartKeptLayer(options.write, options.out.value_or(""));
   }
@@ -180,7 +180,7 @@ int RunCommand(RunOptions options, const Command& command) {
   }
   std::optional<EndWatcher> end_watcher;
   if (options.max_memory) end_watcher.emplace(folder);
-  std::optional<fit::TrialFolder> trial;
+  std::optional<trial::TrialFolder> trial;
   if (options.max_memory && check.simulated) trial.emplace();
   const auto look = [&](int command_pid) {
     if (!checked) return;
@@ -230,7 +230,7 @@ int RunCommand(RunOptions options, const Command& command) {
     if (checked) {
       check.unwatched = descendants->unwatched();
       if (check.simulated) check.unsupported = NvmlFor(simulation).Simulation().unsupported;
-      status = checks_gpus ? Judge(check, run, page) : 0;
+      status = checks_gpus ? JudgeGpuUse(check, run, page) : 0;
       if (options.max_memory) {
         const int by_memory = JudgeMemory(check, run, limit, end_watcher->Finish(),
                                           trial ? MadeUpIn(*trial) : MadeUp{}, page);

@@ -9,16 +9,15 @@ bool Answer::HasMuchUnread() const {
 
 int64_t Answer::StepsLeft() const {
   const GpuNeed& need = measurement.Fullest();
-  const Bytes room =
-      target ? target->RoomOn(need.gpu) : simgpu::CardModels().back().usable_mib * kMiB;
+  const Bytes room = target ? target->RoomOn(need.gpu) : CardModels().back().usable_mib * kMiB;
   return std::max<Bytes>(room - need.needs(), 0) /
-         measurement.growth.value_or(GrowingLine{"", 1}).per_step;
+         measurement.growth.value_or(trial::GrowingLine{"", 1}).per_step;
 }
 
 Fits JudgeGpu(const Answer& answer, const GpuNeed& need) {
   if (answer.ran_out && answer.ran_out->oom_gpu == need.gpu) return Fits::kNo;
   if (!answer.target || !answer.IsWhole()) return Fits::kUnknown;
-  return Judge(answer.measurement, need, *answer.target);
+  return VerdictOf(answer.measurement, need, *answer.target);
 }
 
 }  // namespace gpuwatch::fit

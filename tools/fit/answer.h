@@ -7,18 +7,20 @@
 
 #include "report/formats/page.h"
 #include "tools/fit/search.h"
-#include "tools/fit/verdict.h"
+#include "tools/trial/trials.h"
+#include "tools/trial/wording.h"
 
 namespace gpuwatch::fit {
 
-struct CardVerdict {
-  const simgpu::CardModel* card;
-  Fits fits;
-};
+using trial::Ending;
+using trial::Fits;
+using trial::GpuNeed;
+using trial::Measurement;
+using trial::Target;
 
-struct Crash {
-  int run;
-  std::vector<std::string> last_lines;
+struct CardVerdict {
+  const CardModel* card;
+  Fits fits;
 };
 
 struct Answer {
@@ -30,10 +32,10 @@ struct Answer {
   std::optional<Measurement> ran_out;  // on the target, if it did
   // What it needed on the target, if it ran out only with made-up sizes at their largest.
   std::optional<Bytes> needs_with_small_sizes;
-  std::optional<Peak> peak;
+  std::optional<trial::Peak> peak;
   std::vector<CardVerdict> cards;
   int runs = 0;
-  std::vector<Crash> crashes;
+  std::vector<trial::Crash> crashes;
 
   std::vector<Probe> probes;  // empty unless the command has a {}
   int64_t value = 0;
@@ -54,7 +56,6 @@ struct Answer {
 // The verdict for one GPU of the answer's target.
 Fits JudgeGpu(const Answer& answer, const GpuNeed& need);
 
-void WriteParts(const GpuNeed& need, Page& page);
 // The verdict with its reasons, and then what further runs may add: the census and other cards.
 void WriteText(const Answer& answer, Page& page);
 void WriteRest(const Answer& answer, Page& page);

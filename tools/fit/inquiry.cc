@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "report/prose/words.h"
-#include "tools/fit/trials.h"
 #include "tools/launch/installation.h"
+#include "tools/trial/trials.h"
 
 namespace gpuwatch::fit {
 namespace {
@@ -33,7 +33,7 @@ bool TookOtherAmounts(const Measurement& smaller, const Measurement& larger) {
 }
 
 // Whether the target is this card, idle and unchanged.
-bool IsExactly(const Target& target, const simgpu::CardModel& card) {
+bool IsExactly(const Target& target, const CardModel& card) {
   return target.spec.model == &card && target.spec.capability == card.capability &&
          target.spec.context_bytes == static_cast<uint64_t>(card.context_mib * kMiB) &&
          std::ranges::max(target.spec.busy_bytes) == 0 &&
@@ -42,9 +42,9 @@ bool IsExactly(const Target& target, const simgpu::CardModel& card) {
 
 class Inquiry {
  public:
-  Inquiry(const Command& command, const FitOptions& options)
-      : command_(command), trials_(options, answer_) {
-    answer_.target = FindTarget(options.gpu);
+  Inquiry(const Command& command, const TrialOptions& options)
+      : command_(command), trials_(options) {
+    answer_.target = trial::FindTarget(options.gpu);
   }
 
   Answer Ask(const std::function<void(const Answer&)>& answered) {
@@ -54,7 +54,7 @@ class Inquiry {
       throw std::runtime_error(
           "this machine has no GPU, so say which card to find {} for, as in --gpu t4. It may be a "
           "size such as 24GiB, or one of " +
-          simgpu::CardNames());
+          CardNames());
     }
     LibraryPath();  // throws now, and not in each run, if gpuwatch isn't whole
     std::cerr << "gpuwatch: running the command on a simulated GPU. Your files won't be changed.\n";
@@ -62,19 +62,26 @@ class Inquiry {
     if (answer_.fits == Fits::kUnknown || answer_.fits == Fits::kSoFar) {
       answer_.reason = ReasonFor(answer_);
     }
+    CountRuns();
     answered(answer_);
     if (!searches) LookAtThePeak();
     JudgeCards(/*may_run=*/!searches);
+    CountRuns();
     return std::move(answer_);
   }
 
  private:
+  void CountRuns() {
+    answer_.runs = trials_.runs();
+    answer_.crashes = trials_.crashes();
+  }
+
   Measurement Try(const Command& command, const simgpu::Spec& spec, const std::string& title) {
     return trials_.Run(trials_.Plan(command, spec), title);
   }
 
   Measurement TryBriefly(const simgpu::Spec& spec, const std::string& title) {
-    TrialPlan plan = trials_.Plan(command_, spec);
+    trial::TrialPlan plan = trials_.Plan(command_, spec);
     trials_.Hurry(plan, answer_.measurement);
     return trials_.Run(plan, title);
   }
@@ -83,8 +90,8 @@ class Inquiry {
   // memory before, it now gets a roomy card.
   Measurement TryWithCensus(Bytes census_at, const std::string& title) {
     const simgpu::Spec spec = answer_.target ? answer_.target->spec : simgpu::Spec{};
-    TrialPlan plan =
-        trials_.Plan(command_, answer_.target && !answer_.ran_out ? spec : Roomy(spec));
+    trial::TrialPlan plan =
+        trials_.Plan(command_, answer_.target && !answer_.ran_out ? spec : trial::Roomy(spec));
     trials_.Hurry(plan, answer_.measurement);
     plan.census_at = census_at;
     if (const GpuNeed& need = answer_.measurement.Fullest(); answer_.target) {
@@ -113,13 +120,13 @@ class Inquiry {
   [[nodiscard]] bool MaySizeItself() const {
     const Measurement& run = answer_.measurement;
     return !run.seen.asked_for_size.empty() && !run.sized_to_card && answer_.IsWhole() &&
-           Interruption() == 0;
+           trial::Interruption() == 0;
   }
 
   void MeasureForAnyCard() {
-    Measurement& run = answer_.measurement = Try(command_, Roomy({}), kRoomyTitle);
+    Measurement& run = answer_.measurement = Try(command_, trial::Roomy({}), kRoomyTitle);
     if (MaySizeItself()) {
-      simgpu::Spec half = Roomy({});
+      simgpu::Spec half = trial::Roomy({});
       half.card_bytes /= 2;
       run.sized_to_card = TookOtherAmounts(TryBriefly(half, "on a card of another size"), run);
     }
@@ -127,7 +134,7 @@ class Inquiry {
     // With device_map="auto", all the weights are on the GPU in this run, since the card is roomy.
     // So the run still shows what the program needs without offloading.
     run.sized_to_card = run.sized_to_card && run.seen.shares_out_weights.empty();
-    if (!run.sized_to_card) answer_.fits = Estimate(run, simgpu::CardModels().back());
+    if (!run.sized_to_card) answer_.fits = Estimate(run, CardModels().back());
   }
 
   // Tries the card at its real size first. Most programs fit, and then need no other run. Some
@@ -137,17 +144,17 @@ class Inquiry {
     const Target& target = *answer_.target;
     Measurement& run = answer_.measurement = Try(command_, target.spec, "on " + target.title);
     if (MaySizeItself()) {
-      simgpu::Spec larger = Roomy(target.spec);
+      simgpu::Spec larger = trial::Roomy(target.spec);
       larger.card_bytes = std::min(larger.card_bytes, 2 * target.spec.card_bytes);
       run.sized_to_card = TookOtherAmounts(run, TryBriefly(larger, "on a larger card"));
     }
-    answer_.fits = Judge(run, target);
+    answer_.fits = VerdictOf(run, target);
     if (answer_.fits == Fits::kNo && run.ending == Ending::kOutOfMemory) MeasureWhatItLacks(target);
   }
 
   void MeasureWhatItLacks(const Target& target) {
     const Measurement& first = answer_.ran_out.emplace(answer_.measurement);
-    if (Interruption() != 0 || first.sized_to_card) return;
+    if (trial::Interruption() != 0 || first.sized_to_card) return;
     std::cerr << "  It doesn't fit " + target.title + ". Finding how much it needs.\n";
     // The peak isn't known yet, so the census is taken on passing what the card could hold.
     Measurement roomy = TryWithCensus(first.seen.reads.peak_bytes + 1, kRoomyTitle);
@@ -163,7 +170,7 @@ class Inquiry {
     if (first.seen.largest_sizes.empty() || !first.seen.even_sizes.empty() ||
         !trials_.HasTimeFor(first))
       return;
-    TrialPlan plan = trials_.Plan(command_, target.spec);
+    trial::TrialPlan plan = trials_.Plan(command_, target.spec);
     plan.takes_largest_sizes = false;
     trials_.Hurry(plan, first);
     const Measurement small = trials_.Run(plan, "with made-up sizes at their smallest");
@@ -191,8 +198,8 @@ class Inquiry {
     if (measurement.ending == Ending::kOutOfMemory) return {attempt, Probe::kOutOfMemory};
     Probe probe = {attempt};
     for (const GpuNeed& need : measurement.gpus) {
-      const Bytes needs = need.needs() + SafeShare(answer_.target->RoomOn(0)) -
-                          SafeShare(answer_.target->RoomOn(need.gpu));
+      const Bytes needs = need.needs() + trial::SafeShare(answer_.target->RoomOn(0)) -
+                          trial::SafeShare(answer_.target->RoomOn(need.gpu));
       if (needs > probe.needs) probe = {attempt, Probe::kMeasured, needs, need.forward};
     }
     return probe;
@@ -200,13 +207,13 @@ class Inquiry {
 
   void Search() {
     const Target& target = *answer_.target;
-    const Bytes limit = SafeShare(target.RoomOn(0));
+    const Bytes limit = trial::SafeShare(target.RoomOn(0));
     std::vector<Probe>& probes = answer_.probes;
     std::vector<Measurement> measurements;
     const auto conclude = [&](size_t index) {
       answer_.measurement = measurements[index];
       answer_.value = probes[index].attempt.value;
-      answer_.fits = Judge(answer_.measurement, target);
+      answer_.fits = VerdictOf(answer_.measurement, target);
       if (answer_.measurement.ending == Ending::kOutOfMemory) answer_.ran_out = answer_.measurement;
     };
     while (const auto attempt = NextAttempt(probes, limit)) {
@@ -215,7 +222,7 @@ class Inquiry {
         absl::StrReplaceAll({{kHole, std::to_string(attempt->value)}}, &word);
       }
       const Measurement& measurement = measurements.emplace_back(
-          Try(command, attempt->real_size ? target.spec : Roomy(target.spec),
+          Try(command, attempt->real_size ? target.spec : trial::Roomy(target.spec),
               absl::StrCat("{} = ", attempt->value, " ",
                            attempt->real_size ? "on " + target.title : kRoomyTitle)));
       probes.push_back(ProbeOf(*attempt, measurement, measurements.front()));
@@ -224,7 +231,7 @@ class Inquiry {
       const bool not_started =
           measurement.status == kNotFound || measurement.status == kCannotInvoke;
       const bool may_mend = measurement.ending == Ending::kFailed || measurement.RanNoStep();
-      if (measurement.growth || Interruption() != 0 || not_started ||
+      if (measurement.growth || trial::Interruption() != 0 || not_started ||
           (!may_mend && !WhyUnreliable(measurement).empty())) {
         conclude(probes.size() - 1);
         return;
@@ -249,7 +256,7 @@ class Inquiry {
   void JudgeCards(bool may_run) {
     const Measurement& measurement = answer_.measurement;
     std::optional<Measurement> other_generation;
-    for (const simgpu::CardModel& card : simgpu::CardModels()) {
+    for (const CardModel& card : CardModels()) {
       Fits fits = Estimate(measurement, card);
       if (answer_.target && IsExactly(*answer_.target, card)) {
         fits = answer_.fits;
@@ -257,7 +264,7 @@ class Inquiry {
         fits = Fits::kUnknown;
       } else if (NeedsItsOwnRun(measurement, card)) {
         if (!other_generation && may_run && answer_.IsWhole() && trials_.HasTimeFor(measurement)) {
-          simgpu::Spec spec = Roomy(answer_.target ? answer_.target->spec : simgpu::Spec{});
+          simgpu::Spec spec = trial::Roomy(answer_.target ? answer_.target->spec : simgpu::Spec{});
           spec.model = &card;
           spec.capability = card.capability;
           other_generation =
@@ -271,12 +278,12 @@ class Inquiry {
 
   const Command& command_;
   Answer answer_;
-  Trials trials_;
+  trial::Trials trials_;
 };
 
 }  // namespace
 
-Answer Inquire(const Command& command, const FitOptions& options,
+Answer Inquire(const Command& command, const TrialOptions& options,
                const std::function<void(const Answer&)>& answered) {
   return Inquiry(command, options).Ask(answered);
 }

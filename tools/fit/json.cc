@@ -17,7 +17,7 @@ Object If(bool known, const Value& value) {
 
 Object GpuOf(const Answer& answer, const GpuNeed& need) {
   Object parts = Object::array();
-  for (const Share& part : need.parts)
+  for (const trial::Share& part : need.parts)
     parts.push_back({{"label", part.label}, {"bytes", part.bytes}});
   return {{"gpu", need.gpu},
           {"ranks", need.ranks},
@@ -27,9 +27,9 @@ Object GpuOf(const Answer& answer, const GpuNeed& need) {
           {"parts", parts}};
 }
 
-Object UnreadOf(const Peak& peak) {
+Object UnreadOf(const trial::Peak& peak) {
   Object owners = Object::array();
-  for (const Unread& unread : peak.unread) {
+  for (const trial::Unread& unread : peak.unread) {
     owners.push_back({{"owner", If(!unread.owner.empty(), unread.owner)},
                       {"state", unread.state == Lifetime::kDead ? "dead" : "idle"},
                       {"bytes", unread.bytes},
@@ -43,7 +43,7 @@ Object UnreadOf(const Peak& peak) {
 }
 
 // As a report has them.
-Object FindingsOf(const Peak& peak) {
+Object FindingsOf(const trial::Peak& peak) {
   std::stringstream report;
   WriteJson(*peak.run, report);
   return Object::parse(report)["findings"];

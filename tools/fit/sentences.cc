@@ -24,15 +24,6 @@ std::string Need(const Answer& answer) {
                 target.spec.busy_bytes.size() > 1 && !busy ? " each" : "");
 }
 
-std::string Places(std::vector<std::string> places) {
-  constexpr size_t kMost = 3;
-  if (places.size() > kMost) {
-    places[kMost] = Count(std::ssize(places) - int64_t{kMost}, "other line");
-    places.resize(kMost + 1);
-  }
-  return List(places);
-}
-
 // What a plain yes would hide.
 std::string Proviso(const Measurement& run) {
   if (run.seen.offloaded > 0) {
@@ -40,17 +31,17 @@ std::string Proviso(const Measurement& run) {
   }
   if (run.sized_to_card) return ", as it sizes itself to the card";
   if (!run.seen.largest_sizes.empty()) {
-    return StrCat(", even with the largest size that ", Places(run.seen.largest_sizes),
+    return StrCat(", even with the largest size that ", trial::Places(run.seen.largest_sizes),
                   " could give");
   }
   if (run.seen.even_sizes.empty()) return "";
-  return StrCat(", if the choices at ", Places(run.seen.even_sizes), " fall evenly");
+  return StrCat(", if the choices at ", trial::Places(run.seen.even_sizes), " fall evenly");
 }
 
 void ExplainRunningOut(const Answer& answer, Lines& lines) {
   const Measurement& run = answer.measurement;
   lines.push_back(StrCat("Memory ran out at ", answer.ran_out->oom_place, "."));
-  if (answer.IsWhole() && !run.growth && Judge(run, *answer.target) <= Fits::kTight) {
+  if (answer.IsWhole() && !run.growth && VerdictOf(run, *answer.target) <= Fits::kTight) {
     const Pool* reserve = run.Fullest().reserve;
     lines.back() += reserve ? StrCat(" Its ", reserve->tensors(),
                                      " alone would fit, so the limit of ", reserve->library,
@@ -63,7 +54,7 @@ void ExplainRunningOut(const Answer& answer, Lines& lines) {
                                        : " Ask again with " + answer.ran_out->less_gaps + ".");
   }
   if (const auto& places = answer.ran_out->seen.largest_sizes; !places.empty()) {
-    lines.push_back(StrCat("A size at ", Places(places),
+    lines.push_back(StrCat("A size at ", trial::Places(places),
                            " depends on values that the simulated GPU doesn't compute, so it was "
                            "taken to be the largest that it could be."));
   }
@@ -109,7 +100,7 @@ void ExplainSearch(const Answer& answer, int64_t largest, Lines& lines) {
   const Measurement& run = answer.measurement;
   if (answer.fits == Fits::kYes) {
     lines.push_back(StrCat("A run at the card's real size confirmed it, with at least ",
-                           kSparePercent, "% to spare."));
+                           trial::kSparePercent, "% to spare."));
   }
   for (const Probe& probe : answer.probes) {
     if (probe.attempt.value <= largest) continue;
@@ -166,7 +157,7 @@ Lines Explanations(const Answer& answer) {
                       " in about ", Count(answer.StepsLeft(), "more step"), ".");
     }
   } else if (answer.fits == Fits::kTight && answer.target) {
-    lines.push_back(StrCat("It ran, but with less than ", kSparePercent,
+    lines.push_back(StrCat("It ran, but with less than ", trial::kSparePercent,
                            "% to spare, and a real card can need that much more."));
   }
   if (run.seen.offloaded > 0) {
@@ -189,42 +180,11 @@ Lines Explanations(const Answer& answer) {
 
 Lines Caveats(const Answer& answer) {
   const Measurement& run = answer.measurement;
-  Lines lines;
-  if (run.ending == Ending::kTimeUp) {
-    lines.push_back(StrCat(run.trained ? "" : "It had done no training when it was stopped. ",
-                           "What comes later may need more: --to-end runs all of it."));
-  } else if (run.seen.skipped_steps > 0 && answer.IsWhole() && run.seen.doubts.empty()) {
-    lines.push_back(StrCat("It ran to its end, without ", Count(run.seen.skipped_steps, "step"),
-                           " that repeated earlier ones. --to-end runs them all."));
-  }
-  for (const std::string& doubt : run.seen.doubts) {
-    if (doubt != answer.reason) lines.push_back(StrCat("It may need more, because ", doubt, "."));
-  }
-  if (!run.seen.largest_sizes.empty() && !answer.ran_out) {
-    lines.push_back(StrCat("The figure has the largest size that ", Places(run.seen.largest_sizes),
-                           " could give. With real values it may be smaller."));
-  }
-  if (!run.seen.even_sizes.empty()) {
-    lines.push_back(
-        StrCat("The choices at ", Places(run.seen.even_sizes),
-               " were made up, and shared out evenly, so that every expert gets tokens. "
-               "Uneven ones can need somewhat more."));
-  }
+  Lines lines = CaveatsOf(run, answer.reason, /*explains_sizes=*/!answer.ran_out);
   if (answer.ran_out && !answer.IsWhole() && !WhyUnreliable(run).empty()) {
     lines.push_back("How much it needs isn't known, because with more memory " +
                     WhyUnreliable(run) + ".");
   }
-  if (run.seen.empty_loader && !run.RanNoStep()) {
-    lines.push_back(
-        StrCat("The loader at ", run.seen.empty_loader->place, " had no batch to give."));
-  }
-  if (!run.refused.empty()) {
-    lines.push_back(
-        "A trial must not change a server or send out made-up results, so gpuwatch refused to "
-        "connect to " +
-        run.refused + ". If it only needed to fetch something, try --download.");
-  }
-  lines.insert(lines.end(), run.seen.caveats.begin(), run.seen.caveats.end());
   return lines;
 }
 

@@ -58,26 +58,6 @@ void WriteOutput(const std::string& title, const std::vector<std::string>& lines
 
 }  // namespace
 
-void WriteParts(const GpuNeed& need, Page& page) {
-  constexpr size_t kMostParts = 7;
-  const auto row = [&](Bytes bytes, const std::string& label) {
-    page.Line(absl::StrFormat("%10s  %s", Size(bytes), label));
-  };
-  Bytes rest = 0;
-  for (size_t i = 0; i < need.parts.size(); ++i) {
-    const Share& part = need.parts[i];
-    if (i < kMostParts && part.bytes >= need.needs() / 200) {
-      row(part.bytes, part.label);
-    } else {
-      rest += part.bytes;
-    }
-  }
-  if (rest > 0) row(rest, "everything else");
-  if (need.reserved > 0) {
-    page.Line(StrCat("With its cache, PyTorch reserved up to ", Size(need.reserved), "."));
-  }
-}
-
 void WriteText(const Answer& answer, Page& page) {
   const Measurement& run = answer.measurement;
   page.Line(Headline(answer), answer.fits <= Fits::kTight ? Page::kBold : Page::kAlarm);
@@ -85,7 +65,7 @@ void WriteText(const Answer& answer, Page& page) {
   if (run.ending == Ending::kFailed) {
     WriteOutput("The end of its output", run.last_lines, page);
   } else if (!answer.crashes.empty()) {
-    const Crash& crash = answer.crashes.back();
+    const trial::Crash& crash = answer.crashes.back();
     WriteOutput(StrCat("Run ", crash.run, " failed. The end of its output"), crash.last_lines,
                 page);
   }

@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "report/advice/advice.h"
 #include "report/analysis/outlook.h"
-#include "tools/fit/verdict.h"
 #include "tools/fix/proposals.h"
+#include "tools/trial/verdict.h"
 
 namespace gpuwatch::fix {
 namespace {
@@ -19,7 +19,7 @@ bool IsWaste(const Finding& finding) {
 }
 
 // A finding names only the largest of these.
-void AddUnneeded(const Facts& facts, Fixes& fixes) {
+void AddUnneeded(const Facts& facts, AdviceList& fixes) {
   for (const Pile& pile : facts.piles) {
     if (pile.owner && facts.Matters(pile.bytes, 0.03)) Append(fixes, AdviseOnPile(facts, pile));
   }
@@ -33,14 +33,14 @@ void AddUnneeded(const Facts& facts, Fixes& fixes) {
   }
 }
 
-void AddSmallerPeak(const Situation& situation, const Facts& facts, Fixes& fixes) {
+void AddSmallerPeak(const Situation& situation, const Facts& facts, AdviceList& fixes) {
   const auto matters = [&](Bytes bytes) { return 10 * bytes >= situation.needs; };
   const Bytes weights = situation.Part(Role::kWeights);
   const Bytes temporaries = situation.Part(Role::kOptimizerTemporaries);
   if (matters(situation.OfStep()) && facts.phase != Phase::kOptimizer && !facts.IsLoading()) {
     // This is all of the step, so the advice needn't allow for what it hasn't seen.
     const Bytes step = situation.OfStep() / (ExpectedPeak(facts) ? 1 : 2);
-    const Bytes left = fit::SafeShare(situation.room) - situation.Fixed();
+    const Bytes left = trial::SafeShare(situation.room) - situation.Fixed();
     Append(fixes, AdviseOnStep(facts, {step, std::max<Bytes>(left, 1)}));
   }
   if (matters(temporaries + situation.Part(Role::kOptimizerState))) {
@@ -52,7 +52,7 @@ void AddSmallerPeak(const Situation& situation, const Facts& facts, Fixes& fixes
   }
 }
 
-bool SetsType(const Fix& fix) {
+bool SetsType(const Advice& fix) {
   return std::ranges::any_of(fix.keywords,
                              [](auto& pair) { return pair.first.ends_with("dtype"); });
 }
@@ -85,8 +85,8 @@ bool EditsFile(const Change& change) {
 
 }  // namespace
 
-std::vector<Fix> AdviceFor(const Situation& situation) {
-  Fixes fixes;
+std::vector<Advice> AdviceFor(const Situation& situation) {
+  AdviceList fixes;
   for (const Finding* finding : situation.findings) {
     if (IsWaste(*finding) && finding->cause != Cause::kFragmentation) Append(fixes, finding->fixes);
   }
@@ -98,7 +98,7 @@ std::vector<Fix> AdviceFor(const Situation& situation) {
   // It costs nothing, so it comes before all that does.
   if (of_pytorch && !situation.facts.empty() && situation.Gap() == 0 && !situation.leaks)
     fixes.push_back(WithExpandableSegments(situation.facts.front()->process));
-  for (Fix& fix : fixes) fix.waste = true;
+  for (Advice& fix : fixes) fix.waste = true;
   if (of_pytorch && !situation.leaks) {
     for (const auto& facts : situation.facts) AddSmallerPeak(situation, *facts, fixes);
   }
@@ -106,7 +106,7 @@ std::vector<Fix> AdviceFor(const Situation& situation) {
     if (finding->cause != Cause::kFragmentation || !of_pytorch) Append(fixes, finding->fixes);
   }
   std::set<std::string> given;
-  std::erase_if(fixes, [&](const Fix& fix) {
+  std::erase_if(fixes, [&](const Advice& fix) {
     // Updates are lost in float16, which an error at loading can't know will follow.
     const bool loses_updates =
         SetsType(fix) && situation.TrainsMostWeights() && situation.furthest.capability < 80;
@@ -116,7 +116,7 @@ std::vector<Fix> AdviceFor(const Situation& situation) {
   return fixes;
 }
 
-Change ChangeOf(const Fix& fix) {
+Change ChangeOf(const Advice& fix) {
   Change change = {.title = fix.action,
                    .key = fix.action,
                    .effect = fix.effect == Effect::kUnknown ? Effect::kChangesResults : fix.effect,
@@ -131,11 +131,6 @@ Change ChangeOf(const Fix& fix) {
     change.title = python::Written(fix.keywords);
     change.key = fix.keywords.front().first + (fix.patch.at ? " in " + fix.patch.at->function : "");
   }
-  for (const char* cuts : {".detach()", ".item()", "no_grad", "requires_grad_"}) {
-    for (const Edit& edit : fix.patch.edits) {
-      if (absl::StrContains(edit.text, cuts)) change.kind = Change::kCutsGraph;
-    }
-  }
   return change;
 }
 
@@ -144,15 +139,20 @@ int HarmOf(const Change& change) {
   const int among_equals = change.is_slow || change.last_resort ? 3
                            : change.waste                       ? 0
                                                                 : 1 + EditsFile(change);
-  return kRanksOfEffect * static_cast<int>(effect) + among_equals;
+  return kRanksOfEffect * (static_cast<int>(effect) + static_cast<int>(change.is_drastic)) +
+         among_equals;
 }
 
 std::vector<Change> CandidatesFor(const Situation& situation) {
-  const std::vector<Fix> advice = AdviceFor(situation);
+  const std::vector<Advice> advice = AdviceFor(situation);
   std::vector<Change> changes;
-  for (const Fix& fix : advice) {
+  for (const Advice& fix : advice) {
     Change change = ChangeOf(fix);
     change.edits = EditsOf(fix.patch, situation.draft);
+    // A number can't be followed by its fingerprint, so the proposals keep a detached tensor.
+    if (std::ranges::any_of(change.edits,
+                            [](auto& edit) { return edit.text.ends_with(".item()"); }))
+      continue;
     change.last_resort = SetsType(fix) && situation.TrainsMostWeights();
     if (change.last_resort)
       change.cost = "Updates that are too small for 16 bits are lost, so watch the loss.";
@@ -163,6 +163,13 @@ std::vector<Change> CandidatesFor(const Situation& situation) {
     if (!change.edits.empty() || !change.environment.empty()) changes.push_back(std::move(change));
   }
   std::ranges::move(ProposalsFor(situation, advice), std::back_inserter(changes));
+  for (Change& change : changes) {
+    if (!change.condition.empty()) continue;
+    change.condition =
+        change.effect == Effect::kSame
+            ? "nothing later relies on what is let go of, moved or computed again"
+            : "the program's numbers can bear being computed in another order or type";
+  }
   std::ranges::stable_sort(changes, {}, HarmOf);
   return changes;
 }

@@ -6,10 +6,10 @@
 namespace gpuwatch::fix {
 
 // A report's advice, and what that advice would be for every large part of the true peak.
-std::vector<Fix> AdviceFor(const Situation& situation);
+std::vector<Advice> AdviceFor(const Situation& situation);
 
 // Without the edits, which only a draft can place.
-Change ChangeOf(const Fix& fix);
+Change ChangeOf(const Advice& fix);
 
 // The least harmful first.
 std::vector<Change> CandidatesFor(const Situation& situation);

@@ -175,8 +175,8 @@ Command Draft::WordsOf(size_t change) const {
   return some;
 }
 
-fit::Alterations Draft::Alterations() const {
-  fit::Alterations alterations;
+trial::Alterations Draft::Alterations() const {
+  trial::Alterations alterations;
   for (const auto& [file, cells] : files_) {
     std::string text = TextAfter(cells, changes_.size());
     if (file != kCommandFile && text != Original(file)) alterations.files[file] = std::move(text);
@@ -188,7 +188,7 @@ fit::Alterations Draft::Alterations() const {
 }
 
 std::string Draft::Signature() const {
-  const fit::Alterations alterations = Alterations();
+  const trial::Alterations alterations = Alterations();
   return absl::StrCat(TextAfter(files_.at(kCommandFile), changes_.size()),
                       absl::StrJoin(alterations.environment, "\n", absl::PairFormatter("=")),
                       absl::StrJoin(alterations.files, "\n", absl::PairFormatter(":")));

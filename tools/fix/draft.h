@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "tools/fit/supervisor.h"
 #include "tools/fix/change.h"
+#include "tools/trial/supervisor.h"
 
 namespace gpuwatch::fix {
 
@@ -36,7 +36,7 @@ class Draft {
   [[nodiscard]] Command OriginalCommand() const;
   // The words of the command that one change has a part in, each with the option before it.
   [[nodiscard]] Command WordsOf(size_t change) const;
-  [[nodiscard]] fit::Alterations Alterations() const;
+  [[nodiscard]] trial::Alterations Alterations() const;
   // Equal for two drafts whose trials would be the same.
   [[nodiscard]] std::string Signature() const;
 

@@ -17,8 +17,21 @@ Object OrNull(const std::optional<Value>& value) {
 }
 
 Object NameOf(Effect effect) {
-  constexpr const char* kNames[] = {"changes-results", "same", "rounding", "changes-results"};
+  constexpr const char* kNames[] = {"changes-results", "same", "rounding", "unchecked",
+                                    "changes-results"};
   return kNames[static_cast<int>(effect)];
+}
+
+Object ToJson(const Evidence& evidence) {
+  constexpr const char* kMethods[] = {"", "fingerprints", "counts", "values"};
+  const bool compared = evidence.method != Evidence::kNothing;
+  const char* place = evidence.method == Evidence::kValues ? "the CPU" : "the simulated GPU";
+  if (evidence.sentence.empty()) return nullptr;
+  return {
+      {"compared", compared ? Object(kMethods[evidence.method]) : Object()},
+      {"on", compared ? Object(place) : Object()},
+      {"difference", evidence.effect == Effect::kSame ? Object(0) : OrNull(evidence.difference)},
+      {"summary", evidence.sentence}};
 }
 
 std::string Dump(const Object& value,
@@ -55,6 +68,7 @@ std::string Json(const Outcome& outcome) {
   for (const Tried& one : outcome.tried) {
     tried.push_back({{"change", MaskCredentials(one.change.title)},
                      {"effect", NameOf(one.change.effect)},
+                     {"evidence", ToJson(one.evidence)},
                      {"cost", one.change.cost},
                      {"package", one.change.package},
                      {"needs_bytes", OrNull(one.needs)},
@@ -63,9 +77,9 @@ std::string Json(const Outcome& outcome) {
                      {"why", MaskCredentials(one.why)}});
   }
   Object untried = Object::array();
-  for (const Fix& fix : outcome.untried)
+  for (const Advice& fix : outcome.untried)
     untried.push_back({{"advice", fix.action}, {"detail", fix.detail}});
-  const fit::Measurement& last = outcome.last;
+  const trial::Measurement& last = outcome.last;
   const bool is_measured = outcome.is_enough || outcome.needs_before;
   const bool has_card = outcome.result == Result::kNotFixed && outcome.card_for_original;
   const Object all = {
@@ -74,13 +88,15 @@ std::string Json(const Outcome& outcome) {
       {"patch", nullptr},
       {"command", draft.CommandWords()},
       {"env", draft.Alterations().environment},
-      {"effect", NameOf(draft.WorstEffect())},
+      {"effect", NameOf(draft.changes().empty() ? Effect::kSame : outcome.evidence.effect)},
+      {"evidence", draft.changes().empty() ? Object() : ToJson(outcome.evidence)},
       {"needs_bytes_before", OrNull(outcome.needs_before)},
       {"needs_bytes", is_measured ? Object(last.Fullest().needs()) : Object()},
       {"room_bytes", outcome.target.RoomOn(last.Fullest().gpu)},
       {"fits", last.gpus.empty() && outcome.is_enough ? "yes"
-               : outcome.result == Result::kNotFixed  ? "no"
-                                                      : fit::NameOf(Judge(last, outcome.target))},
+               : outcome.result == Result::kNotFixed
+                   ? "no"
+                   : trial::NameOf(VerdictOf(last, outcome.target))},
       {"card", has_card ? Object(outcome.card_for_original->name) : Object()},
       {"tried", tried},
       {"untried", untried},

@@ -50,13 +50,13 @@ std::string Describe(const std::string& place, Bytes request) {
 void CompareWithLastRun(Outcome& outcome) {
   const auto run = LastRunOf(outcome.draft.OriginalCommand());
   const Process* failed = run ? run->FirstToFail() : nullptr;
-  const fit::Measurement& trial = outcome.first;
+  const trial::Measurement& trial = outcome.first;
   if (!failed || (failed->state == ProcessState::kExited && failed->exit_status == 0) ||
-      trial.ending == fit::Ending::kInterrupted) {
+      trial.ending == trial::Ending::kInterrupted) {
     return;
   }
   const std::string place = Place(*failed->oom->stack);
-  const bool ran_out = trial.ending == fit::Ending::kOutOfMemory;
+  const bool ran_out = trial.ending == trial::Ending::kOutOfMemory;
   outcome.same_as_last_run =
       ran_out && trial.oom_place == place && trial.oom_request == failed->oom->requested;
   outcome.last_run = absl::StrCat(

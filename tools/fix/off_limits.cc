@@ -57,7 +57,7 @@ std::string InWords(const Draft& draft) {
 
 }  // namespace
 
-std::optional<Fix> AdviceInPlaceOf(const Change& change, const Situation& situation) {
+std::optional<Advice> AdviceInPlaceOf(const Change& change, const Situation& situation) {
   std::string why;
   for (const TextEdit& edit : change.edits) {
     if (edit.file == kCommandFile) continue;
@@ -66,8 +66,8 @@ std::optional<Fix> AdviceInPlaceOf(const Change& change, const Situation& situat
   }
   const auto edited = why.empty() ? std::nullopt : situation.draft.With(change);
   if (!edited) return std::nullopt;
-  return Fix{change.title, absl::StrCat("by hand, since ", why, ": ", InWords(*edited)),
-             change.effect};
+  return Advice{change.title, absl::StrCat("by hand, since ", why, ": ", InWords(*edited)),
+                change.effect};
 }
 
 }  // namespace gpuwatch::fix

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "report/formats/page.h"
-#include "tools/fit/verdict.h"
 #include "tools/fix/draft.h"
+#include "tools/fix/evidence.h"
+#include "tools/trial/verdict.h"
 
 namespace gpuwatch::fix {
 
@@ -15,30 +16,34 @@ struct Tried {
   Bytes saves = 0;
   bool kept = false;
   std::string why;  // a clause
+  Evidence evidence;
+  Effect expected = Effect::kUnknown;
 };
 
 struct Outcome {
-  Outcome(const Command& command, fit::Target target) : target(std::move(target)), draft(command) {}
+  Outcome(const Command& command, trial::Target target)
+      : target(std::move(target)), draft(command) {}
 
   // The latest trial of one of the draft's changes.
   [[nodiscard]] const Tried& TrialOf(const Change& change) const;
 
-  fit::Target target;
+  trial::Target target;
   Result result = Result::kUnknown;
   std::string reason;  // for kUnknown, as a clause
   Draft draft;         // the changes that were kept, whether or not they are enough
+  Evidence evidence;   // for the draft as a whole, against the unchanged program
   bool is_enough = false;
   bool was_interrupted = false;
 
-  fit::Measurement first;  // of the unchanged command, on the card
-  fit::Measurement last;   // of the draft: on the card if it is enough, and otherwise a roomy one
+  trial::Measurement first;  // of the unchanged command, on the card
+  trial::Measurement last;   // of the draft: on the card if it is enough, and otherwise a roomy one
   std::optional<Bytes> needs_before;
   bool needs_more = false;  // the trial that gave that figure was stopped before its end
-  const simgpu::CardModel* card_for_original = nullptr;
+  const CardModel* card_for_original = nullptr;
   std::string mistake;  // the wrong use of a GPU that was found, if memory didn't run out
   std::string why;      // the first finding about what is left, for kNotFixed
   std::vector<Tried> tried;
-  std::vector<Fix> untried;
+  std::vector<Advice> untried;
   int runs = 0;
 
   // Whether the user's last run of the command failed as the first trial did, if it failed.
@@ -57,6 +62,6 @@ std::string Headline(const Outcome& outcome);
 // Sentences on what the trials assumed or didn't show.
 std::vector<std::string> Caveats(const Outcome& outcome);
 // The smallest named card that holds a run, or null.
-const simgpu::CardModel* SmallestCardFor(const fit::Measurement& run);
+const CardModel* SmallestCardFor(const trial::Measurement& run);
 
 }  // namespace gpuwatch::fix

@@ -9,9 +9,9 @@
 #include "report/advice/advice.h"
 #include "report/advice/places.h"
 #include "report/nvml/host.h"
-#include "tools/fit/trial.h"
-#include "tools/fit/verdict.h"
 #include "tools/fix/candidates.h"
+#include "tools/trial/trial.h"
+#include "tools/trial/verdict.h"
 
 namespace gpuwatch {
 
@@ -22,7 +22,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Effect, {{Effect::kChangesResults, "changes-results
 namespace fix {
 
 NLOHMANN_JSON_SERIALIZE_ENUM(Change::Kind, {{Change::kKnown, ""},
-                                            {Change::kCutsGraph, "cuts-graph"},
                                             {Change::kSize, "size"},
                                             {Change::kSplit, "split"},
                                             {Change::kReserve, "reserve"},
@@ -150,8 +149,8 @@ void AddFacts(const Situation& situation, const Facts& facts, json& all) {
   if (const auto& input = facts.census->call.input_shape; !input.empty()) all["rows"] = input[0];
 }
 
-json RequestOf(const Situation& situation, const std::vector<Fix>& advice) {
-  const Bytes left = fit::SafeShare(situation.room) - situation.Fixed();
+json RequestOf(const Situation& situation, const std::vector<Advice>& advice) {
+  const Bytes left = trial::SafeShare(situation.room) - situation.Fixed();
   json facts = {{"is_short", situation.is_short},
                 {"leaks", situation.leaks},
                 {"trains", situation.conduct.backwards > 0},
@@ -172,7 +171,7 @@ json RequestOf(const Situation& situation, const std::vector<Fix>& advice) {
         json{{"line", PlaceOf(finding->stack->user)},
              {"environment", fix == finding->fixes.end() ? json() : json(fix->environment)}});
   }
-  for (const Fix& fix : advice) {
+  for (const Advice& fix : advice) {
     if (fix.keywords.empty()) continue;
     const Change change = ChangeOf(fix);
     json fields = {{"title", change.title}, {"key", change.key},         {"effect", change.effect},
@@ -196,6 +195,7 @@ Change ChangeFrom(const json& proposal) {
                    .kind = proposal.value("kind", Change::kKnown),
                    .effect = proposal.at("effect"),
                    .cost = proposal.value("cost", ""),
+                   .condition = proposal.value("condition", ""),
                    .package = proposal.value("package", ""),
                    .waste = proposal.value("waste", false),
                    .is_slow = proposal.value("is_slow", false),
@@ -211,17 +211,22 @@ Change ChangeFrom(const json& proposal) {
 
 }  // namespace
 
-std::vector<Change> ProposalsFor(const Situation& situation, const std::vector<Fix>& advice) {
+std::vector<Change> ProposalsFor(const Situation& situation, const std::vector<Advice>& advice) {
   constexpr int kMostMillis = 60'000;
   if (!situation.IsOfPyTorch()) return {};
   std::optional alterations = situation.draft.Alterations();
   alterations->files[kRequestFile] =
       RequestOf(situation, advice).dump(-1, ' ', false, json::error_handler_t::replace);
-  Command command = {situation.conduct.python,          "-I",        "-S", "-Wignore", "-c",
-                     "import _gpuwatch_trial.proposer", kRequestFile};
+  Command command = {situation.conduct.python,
+                     "-I",
+                     "-S",
+                     "-Wignore",
+                     "-c",
+                     "import _gpuwatch_trial.propose.proposer",
+                     kRequestFile};
   std::ranges::copy(situation.draft.CommandWords(), std::back_inserter(command));
-  const fit::Input input(/*reads_terminal=*/false);
-  fit::Supervisor supervisor(command, fit::Roomy({}), {false, input, "", 0, alterations});
+  const trial::Input input(/*reads_terminal=*/false);
+  trial::Supervisor supervisor(command, trial::Roomy({}), {false, input, "", 0, alterations});
   supervisor.Wait(kMostMillis);
   std::vector<std::string> lines = LinesOf(ReadBytes(supervisor.output()).value_or("\n"));
   const json proposals = json::parse(lines.back(), nullptr, /*allow_exceptions=*/false);
@@ -230,7 +235,7 @@ std::vector<Change> ProposalsFor(const Situation& situation, const std::vector<F
     std::ranges::transform(proposals, std::back_inserter(changes), ChangeFrom);
     lines.pop_back();
   }
-  if (!lines.empty() && fit::Interruption() == 0) {
+  if (!lines.empty() && trial::Interruption() == 0) {
     std::cerr << "gpuwatch: some kinds of edit won't be tried, because of a fault of its own:\n";
     for (const std::string& line : lines)
       std::cerr << Printable(line.substr(0, line.size() - 1)) << "\n";

@@ -1,18 +1,77 @@
 #include "tools/fix/runner.h"
 
+#include "absl/strings/match.h"
 #include "interpose/capture/places.h"
+#include "tools/fix/judge.h"
 
 namespace gpuwatch::fix {
 
-const fit::Measurement& Runner::Run(const Draft& draft, const simgpu::Spec& spec,
-                                    const std::string& title, Made& made) {
-  const std::string signature = draft.Signature();
-  if (const auto known = made.find(signature); known != made.end()) return known->second;
-  fit::TrialPlan plan = trials_.Plan(draft.CommandWords(), spec);
+class Runner::Version : public Subject {
+ public:
+  Version(Runner& runner, const Draft& draft, const char* title)
+      : runner_(runner), draft_(draft), title_(title) {}
+
+  const trial::Measurement& Usual() override {
+    const trial::Measurement* on_card = runner_.MadeOnCard(draft_);
+    if (!on_card || on_card->ending == trial::Ending::kOutOfMemory)
+      runner_.OnRoomyCard(draft_, title_);
+    return runner_.Furthest(draft_);
+  }
+  const trial::Measurement& Comparable() override { return Run("to compare", "compare"); }
+  const trial::Measurement& Again(bool skips) override {
+    return Run("once more", skips ? "compare" : "");
+  }
+  const trial::Measurement& OtherSide() override {
+    return Run("down its other branches", "compare,large-results");
+  }
+  const trial::Measurement& Computed(const std::string& window) override {
+    const bool ends = absl::StrContains(window, R"("ends":true)");
+    return Run("computed on the CPU", ends ? "compute" : "compute,compare", window);
+  }
+
+ private:
+  const trial::Measurement& Run(const std::string& how, const std::string& help,
+                                const std::string& window = "") {
+    constexpr Millis kForComputing = 30'000;
+    constexpr Millis kLeastPatience = 10'000;
+    const std::string key = how + help + window + draft_.Signature();
+    if (const auto known = runner_.for_judge_.find(key); known != runner_.for_judge_.end())
+      return known->second;
+    trial::TrialPlan plan = runner_.PlanFor(draft_, trial::Roomy(runner_.target_.spec));
+    plan.more_help = help;
+    plan.window = window;
+    plan.skips_steps = plan.skips_steps && absl::StrContains(help, "compare");
+    plan.hollow_weights = plan.hollow_weights && window.empty();
+    plan.patience =
+        window.empty() ? std::max(kLeastPatience, 3 * Usual().millis_in_steps) : kForComputing;
+    return runner_.for_judge_[key] = runner_.trials_.RunOnce(plan, title_ + how);
+  }
+
+  Runner& runner_;
+  const Draft& draft_;
+  std::string title_;
+};
+
+Evidence Runner::Compare(const Draft& baseline, const Draft& candidate, bool may_run) {
+  Version before(*this, baseline, "without the change, ");
+  Version after(*this, candidate, "with the change, ");
+  return Judge(before, after, may_run);
+}
+
+trial::TrialPlan Runner::PlanFor(const Draft& draft, const simgpu::Spec& spec) const {
+  trial::TrialPlan plan = trials_.Plan(draft.CommandWords(), spec);
   plan.alterations = draft.Alterations();
   if (target_.visible_devices) {
     plan.alterations->environment.emplace(capture::kVisibleDevices, *target_.visible_devices);
   }
+  return plan;
+}
+
+const trial::Measurement& Runner::Run(const Draft& draft, const simgpu::Spec& spec,
+                                      const std::string& title, Made& made) {
+  const std::string signature = draft.Signature();
+  if (const auto known = made.find(signature); known != made.end()) return known->second;
+  trial::TrialPlan plan = PlanFor(draft, spec);
   if (&made == &on_roomy_card_) {
     plan.census_at = census_at_;
     plan.room = room_;
@@ -20,21 +79,22 @@ const fit::Measurement& Runner::Run(const Draft& draft, const simgpu::Spec& spec
   return made[signature] = trials_.Run(plan, title);
 }
 
-const fit::Measurement& Runner::OnCard(const Draft& draft, const std::string& title) {
-  const fit::Measurement& run = Run(draft, target_.spec, title + "on " + target_.title, on_card_);
-  if (run.ending == fit::Ending::kOutOfMemory && census_at_ == 0) {
-    const fit::GpuNeed& need = run.Fullest();
+const trial::Measurement& Runner::OnCard(const Draft& draft, const std::string& title) {
+  const trial::Measurement& run = Run(draft, target_.spec, title + "on " + target_.title, on_card_);
+  if (run.ending == trial::Ending::kOutOfMemory && census_at_ == 0) {
+    const trial::GpuNeed& need = run.Fullest();
     room_ = target_.RoomOn(need.gpu) - need.contexts * need.context_bytes;
     census_at_ = std::max(run.seen.reads.peak_bytes + 1, room_ / 10 * 8);
   }
   return run;
 }
 
-const fit::Measurement& Runner::OnRoomyCard(const Draft& draft, const std::string& title) {
-  return Run(draft, fit::Roomy(target_.spec), title + "with no limit on memory", on_roomy_card_);
+const trial::Measurement& Runner::OnRoomyCard(const Draft& draft, const std::string& title) {
+  return Run(draft, trial::Roomy(target_.spec), title + "with no limit on memory", on_roomy_card_);
 }
 
-const fit::Measurement& Runner::OnSmallerCard(const Draft& draft, const fit::Measurement& growing) {
+const trial::Measurement& Runner::OnSmallerCard(const Draft& draft,
+                                                const trial::Measurement& growing) {
   simgpu::Spec spec = target_.spec;
   const auto filled = static_cast<uint64_t>(growing.Fullest().needs() - growing.late_rise / 2);
   spec.busy_bytes.assign(spec.busy_bytes.size(), 0);
@@ -42,15 +102,15 @@ const fit::Measurement& Runner::OnSmallerCard(const Draft& draft, const fit::Mea
   return Run(draft, spec, "on a smaller card, to see what grows", on_smaller_card_);
 }
 
-const fit::Measurement* Runner::MadeOnCard(const Draft& draft) const {
+const trial::Measurement* Runner::MadeOnCard(const Draft& draft) const {
   const auto made = on_card_.find(draft.Signature());
   return made == on_card_.end() ? nullptr : &made->second;
 }
 
-const fit::Measurement& Runner::Furthest(const Draft& draft) const {
-  const fit::Measurement* on_card = MadeOnCard(draft);
+const trial::Measurement& Runner::Furthest(const Draft& draft) const {
+  const trial::Measurement* on_card = MadeOnCard(draft);
   const auto roomy = on_roomy_card_.find(draft.Signature());
-  const bool went_on = on_card && on_card->ending != fit::Ending::kOutOfMemory;
+  const bool went_on = on_card && on_card->ending != trial::Ending::kOutOfMemory;
   return went_on || roomy == on_roomy_card_.end() ? *on_card : roomy->second;
 }
 

@@ -7,18 +7,20 @@
 #include "interpose/base/clock.h"
 #include "report/prose/words.h"
 #include "report/symbols/credentials.h"
-#include "tools/fit/patience.h"
 #include "tools/fix/candidates.h"
+#include "tools/fix/comparisons.h"
+#include "tools/fix/guesses.h"
 #include "tools/fix/last_run.h"
 #include "tools/fix/off_limits.h"
 #include "tools/fix/runner.h"
 #include "tools/launch/installation.h"
+#include "tools/trial/patience.h"
 
 namespace gpuwatch::fix {
 namespace {
 
-using fit::Ending;
-using fit::Measurement;
+using trial::Ending;
+using trial::Measurement;
 
 constexpr size_t kMostChangesTried = 24;
 // Of fit's patience, for the whole search.
@@ -35,7 +37,7 @@ bool WouldFillCard(const Measurement& run) { return run.growth && run.ending == 
 
 // How much of its run a program had done when it came to fill the card.
 double ShareBeforeFull(const Measurement& run) {
-  const fit::ProcessReads& reads = run.seen.reads;
+  const trial::ProcessReads& reads = run.seen.reads;
   return run.peak ? static_cast<double>(reads.time) / static_cast<double>(reads.end) : 0;
 }
 
@@ -49,8 +51,8 @@ std::string TitleWith(const Change& change) { return "trying " + Short(change.ti
 
 class Searcher {
  public:
-  Searcher(const Command& command, const FitOptions& options, fit::Target target)
-      : outcome_(command, std::move(target)), runner_(options, outcome_.target) {}
+  Searcher(const Command& command, const TrialOptions& options, trial::Target target, bool unsafe)
+      : outcome_(command, std::move(target)), runner_(options, outcome_.target), unsafe_(unsafe) {}
 
   Outcome Run() {
     outcome_.last = outcome_.first = runner_.OnCard(draft(), "as it is, ");
@@ -62,20 +64,20 @@ class Searcher {
       Conclude();
     }
     outcome_.runs = runner_.runs();
-    outcome_.was_interrupted = fit::Interruption() != 0;
+    outcome_.was_interrupted = trial::Interruption() != 0;
     return std::move(outcome_);
   }
 
  private:
   Draft& draft() { return outcome_.draft; }
 
-  // It changes when enough has changed for such a change to be worth another trial.
+  // A change that saved nothing is retried after every three that are kept, since the peak moves.
   [[nodiscard]] std::string Round() const {
     return std::to_string(outcome_.draft.changes().size() / 3);
   }
 
   [[nodiscard]] bool CanGoOn() const {
-    return fit::Interruption() == 0 && outcome_.tried.size() < kMostChangesTried &&
+    return trial::Interruption() == 0 && outcome_.tried.size() < kMostChangesTried &&
            Now() < deadline_;
   }
 
@@ -105,7 +107,7 @@ class Searcher {
       }
       // Its models ran on the CPU even with room, so it has no use for the GPU.
       means_cpu_ = means_cpu_ || (!roomy.model_ran && !ConductOf(roomy).models.empty());
-      if (!fit::FillsAnyCard(roomy) && roomy.ending != Ending::kOutOfMemory) {
+      if (!trial::FillsAnyCard(roomy) && roomy.ending != Ending::kOutOfMemory) {
         outcome_.needs_before = roomy.Fullest().needs();
         outcome_.needs_more = roomy.ending == Ending::kTimeUp;
         outcome_.card_for_original = SmallestCardFor(roomy);
@@ -150,7 +152,7 @@ class Searcher {
   }
 
   [[nodiscard]] bool MayFit(const Measurement& roomy) const {
-    return !StillLeaks(roomy) && fit::Judge(roomy, outcome_.target) != fit::Fits::kNo;
+    return !StillLeaks(roomy) && trial::VerdictOf(roomy, outcome_.target) != trial::Fits::kNo;
   }
 
   // A trial on the card settles the matter if it ends well, but shows little if it doesn't.
@@ -161,7 +163,7 @@ class Searcher {
                                 : now.Gap() == 0 || (outcome_.tried.empty() && change.waste);
     if (is_hopeful || !outcome_.needs_before) {
       const Measurement& run = runner_.OnCard(next, title);
-      if (run.ending != Ending::kOutOfMemory || fit::Interruption() != 0) return run;
+      if (run.ending != Ending::kOutOfMemory || trial::Interruption() != 0) return run;
     }
     return runner_.OnRoomyCard(next, title);
   }
@@ -174,33 +176,81 @@ class Searcher {
            (before.peak && saves >= 0 && ShareBeforeFull(after) > ShareBeforeFull(before) + 0.05);
   }
 
+  // Sets the change's effect, and `why` if it is to be rejected.
+  void Weigh(const Draft& next, const Conduct& after, Tried& tried) {
+    Change& change = tried.change;
+    // A later value is judged from the program's own.
+    const Draft without = next.Without(change.key);
+    const bool is_known = change.kind == Change::kKnown;
+    const bool may_keep_results = change.effect != Effect::kChangesResults || !is_known;
+    const Conduct& before = before_.at(change.key);
+    const std::string unwanted = WhyUnwanted(change, before, after);
+    tried.evidence = runner_.Compare(without, next, may_keep_results && unwanted.empty());
+    const Evidence& evidence = tried.evidence;
+    change.effect = evidence.effect == Effect::kUnchecked
+                        ? std::max(evidence.effect, tried.expected)
+                        : evidence.effect;
+    if (change.effect <= Effect::kRounding) return;
+    const bool has_failed = is_known && tried.expected <= Effect::kRounding &&
+                            (evidence.effect == Effect::kChangesResults
+                                 ? change.waste || evidence.method != Evidence::kFingerprints
+                                 : change.waste && tried.expected == Effect::kSame &&
+                                       evidence.differing.contains(kWeights));
+    const std::string drastic = WhyDrastic(before, after);
+    change.is_drastic = !drastic.empty();
+    if (!unwanted.empty()) {
+      tried.why = unwanted;
+    } else if (has_failed) {
+      tried.why = evidence.effect == Effect::kUnchecked
+                      ? "the weights then learn in another way"
+                      : "it changes the results. " + evidence.sentence;
+    } else if (change.is_drastic && !unsafe_) {
+      tried.why = drastic + ", which only --unsafe allows";
+    }
+  }
+
+  // Whether its trials have shown it to be worse than the next change is expected to be.
+  static bool MustWait(const Tried& tried, int next_harm) {
+    Change change = tried.change;
+    // Where nothing speaks against it, the next one would most likely go unchecked too.
+    const bool is_suspect = tried.expected == Effect::kSame && !tried.evidence.differing.empty();
+    if (change.effect == Effect::kUnchecked && !is_suspect) change.effect = tried.expected;
+    return HarmOf(change) / kRanksOfEffect > next_harm / kRanksOfEffect;
+  }
+
   // Gives whether the change was kept. One that proves more harmful than expected waits for its
   // turn.
-  bool Try(Change& change, const Draft& next, const Situation& now, int next_harm) {
-    const Measurement& run = Measure(next, change, now);
+  bool Try(const Change& planned, const Draft& next, const Situation& now, int next_harm) {
+    const Measurement& run = Measure(next, planned, now);
     if (run.ending == Ending::kInterrupted) return false;
-    Tried tried = {.change = change, .why = WhyFailed(run)};
+    const auto waited = waiting_.find(planned.title);
+    Tried tried = {.change = planned,
+                   .why = WhyFailed(run),
+                   .expected = waited == waiting_.end() ? planned.effect : waited->second.expected};
+    const Change& change = tried.change;
+    tried.change.effect = tried.expected;
     if (tried.why.empty() && run.ending == Ending::kOutOfMemory)
       tried.why = "it needs more than any card has";
     if (tried.why.empty()) {
       tried.needs = run.Fullest().needs();
       tried.saves = outcome_.needs_before ? now.needs - *tried.needs : 0;
-      // A later value is judged, and its saving counted, from the program's own.
-      const auto earlier = before_.find(change.key);
-      const Judgement judgement =
-          Judge(change, earlier == before_.end() ? now.conduct : earlier->second, ConductOf(run));
-      tried.why = judgement.harm;
-      change.effect = judgement.effect;
-      if (!judgement.cost.empty()) change.cost = judgement.cost;
-      tried.change = change;
     }
-    const bool helps = tried.why.empty() && Helps(run, now, tried.saves);
-    const bool may_fit = tried.why.empty() && (runner_.MadeOnCard(next) || MayFit(run));
-    if ((helps || may_fit) && HarmOf(change) / kRanksOfEffect > next_harm / kRanksOfEffect) {
-      known_[change.title] = change.effect;
-      return false;
+    const bool is_later_value = std::ranges::count(draft().changes(), change.key, &Change::key) > 0;
+    if (!is_later_value) before_.insert_or_assign(change.key, now.conduct);
+    bool helps = tried.why.empty() && Helps(run, now, tried.saves);
+    bool is_enough = tried.why.empty() && (runner_.MadeOnCard(next) || MayFit(run)) &&
+                     IsEnough(runner_.OnCard(next, TitleWith(change)));
+    if (helps || is_enough) {
+      Weigh(next, ConductOf(run), tried);
+      if (trial::Interruption() != 0) return false;
+      if (!tried.why.empty()) helps = is_enough = false;
+      if (tried.why.empty() && MustWait(tried, next_harm)) {
+        waiting_[change.title] = tried;
+        return false;
+      }
+    } else if (change.effect < Effect::kUnchecked) {
+      tried.change.effect = Effect::kUnchecked;
     }
-    const bool is_enough = may_fit && IsEnough(runner_.OnCard(next, TitleWith(change)));
     tried.kept = is_enough || helps;
     // One that saved nothing may yet do so, once another part of the program is the peak.
     const bool may_help_later = tried.why.empty() && !tried.kept;
@@ -212,8 +262,7 @@ class Searcher {
                   : now.is_short ? "it saves too little"
                                  : "the mistake is still there";
     }
-    if (tried.kept && !before_.emplace(change.key, now.conduct).second)
-      tried.saves += outcome_.TrialOf(change).saves;
+    if (tried.kept && is_later_value) tried.saves += outcome_.TrialOf(change).saves;
     outcome_.tried.push_back(tried);
     if (!tried.kept) return false;
     draft() = next;
@@ -230,7 +279,10 @@ class Searcher {
     while (CanGoOn()) {
       std::erase_if(changes, [&](const Change& change) { return !IsWorthTrying(change, now); });
       for (Change& change : changes) {
-        if (known_.contains(change.title)) change.effect = known_[change.title];
+        if (const auto waited = waiting_.find(change.title); waited != waiting_.end()) {
+          change.effect = waited->second.change.effect;
+          change.is_drastic = waited->second.change.is_drastic;
+        }
       }
       if (changes.empty()) break;
       std::ranges::stable_sort(changes, {}, HarmOf);
@@ -245,7 +297,7 @@ class Searcher {
 
   bool IsWorthTrying(const Change& change, const Situation& now) {
     if (const auto advice = AdviceInPlaceOf(change, now)) {
-      if (std::ranges::count(outcome_.untried, advice->action, &Fix::action) == 0) {
+      if (std::ranges::count(outcome_.untried, advice->action, &Advice::action) == 0) {
         outcome_.untried.push_back(*advice);
       }
       return false;
@@ -269,9 +321,9 @@ class Searcher {
     for (const Finding& finding : outcome_.first.run->findings) findings.push_back(&finding);
     if (!findings.empty()) outcome_.why = findings.front()->summary;
     for (const Finding* finding : findings) {
-      for (const Fix& fix : finding->fixes) {
+      for (const Advice& fix : finding->fixes) {
         const bool is_prose = fix.patch.edits.empty() && fix.environment.empty();
-        const bool is_known = std::ranges::count(outcome_.untried, fix.action, &Fix::action) > 0;
+        const bool is_known = std::ranges::count(outcome_.untried, fix.action, &Advice::action) > 0;
         if (is_prose && !is_known && !done_.contains(ChangeOf(fix).title) &&
             !fix.action.starts_with("gpuwatch ")) {
           outcome_.untried.push_back({fix.action, fix.detail, fix.effect});
@@ -288,10 +340,11 @@ class Searcher {
     });
     std::ranges::stable_sort(earlier, std::greater(), HarmOf);
     for (const Change& change : earlier) {
-      if (fit::Interruption() != 0) return;
+      if (trial::Interruption() != 0) return;
       const Draft fewer = draft().Without(change.key);
       if (!IsEnough(runner_.OnCard(fewer, "without " + Short(change.title) + ", "))) continue;
       draft() = fewer;
+      ++dropped_;
       for (Tried& tried : outcome_.tried) {
         if (tried.kept && tried.change.key == change.key) {
           tried.kept = false;
@@ -301,7 +354,27 @@ class Searcher {
     }
   }
 
+  // The changes together are judged against the unchanged program, and are no better than any one.
+  void JudgeAll() {
+    const Effect worst = draft().WorstEffect();
+    for (const Change& change : draft().changes()) {
+      if (change.effect == worst) outcome_.evidence = outcome_.TrialOf(change).evidence;
+    }
+    outcome_.evidence.effect = worst;
+    const auto kept_at_first = std::ranges::count_if(outcome_.tried, &Tried::kept) + dropped_;
+    if (kept_at_first < 2 || worst > Effect::kRounding) return;
+    outcome_.evidence =
+        runner_.Compare(Draft(draft().OriginalCommand()), draft(), /*may_run=*/true);
+    if (draft().changes().size() == 1) {
+      Tried& only =
+          *std::ranges::find_if(outcome_.tried.rbegin(), outcome_.tried.rend(), &Tried::kept);
+      only.evidence = outcome_.evidence;
+      only.change.effect = outcome_.evidence.effect;
+    }
+  }
+
   void Conclude() {
+    JudgeAll();
     outcome_.last = runner_.Furthest(draft());
     for (Tried& tried : outcome_.tried) {
       if (!tried.kept) continue;
@@ -319,7 +392,7 @@ class Searcher {
       outcome_.result = Result::kFixed;
     } else if (outcome_.is_enough) {
       outcome_.reason = "so far the changes are enough, but " + outcome_.last.WhatWasMissed();
-    } else if (fit::Interruption() != 0) {
+    } else if (trial::Interruption() != 0) {
       outcome_.reason = "it was interrupted";
     } else {
       outcome_.result = Result::kNotFixed;
@@ -328,12 +401,14 @@ class Searcher {
 
   Outcome outcome_;
   Runner runner_;
-  Millis deadline_ = Now() + kPatiences * fit::UsualPatience();
+  bool unsafe_;
+  Millis deadline_ = Now() + kPatiences * trial::UsualPatience();
   std::set<std::string> done_;             // the titles of changes that need no other trial
-  std::map<std::string, Effect> known_;    // by title, where a trial has shown a worse effect
+  std::map<std::string, Tried> waiting_;   // by title, where a trial has shown a worse effect
   std::map<std::string, Conduct> before_;  // by key, before the first change that was kept
   Bytes leak_ = 0;                         // the late rise of the unchanged program, if it leaks
   bool means_cpu_ = false;
+  int dropped_ = 0;  // changes that were kept, and proved needless
 };
 
 }  // namespace
@@ -343,17 +418,17 @@ const Tried& Outcome::TrialOf(const Change& change) const {
                        [&](const Tried& one) { return one.kept && one.change.key == change.key; });
 }
 
-Outcome Search(const Command& command, const FitOptions& options) {
-  auto target = fit::FindWholeTarget(options.gpu);
+Outcome Search(const Command& command, const TrialOptions& options, bool unsafe) {
+  auto target = trial::FindWholeTarget(options.gpu);
   if (!target) {
     throw std::runtime_error(
         "no GPU is to be seen here, so name a card before the command, as in: gpuwatch fix --gpu "
         "t4 python train.py. It may be a size such as 24GiB, or one of " +
-        simgpu::CardNames());
+        CardNames());
   }
   LibraryPath();  // throws now, and not in each trial, if gpuwatch isn't whole
   std::cerr << "gpuwatch: trying changes on a simulated GPU. The trials don't change your files.\n";
-  return Searcher(command, options, std::move(*target)).Run();
+  return Searcher(command, options, std::move(*target), unsafe).Run();
 }
 
 }  // namespace gpuwatch::fix

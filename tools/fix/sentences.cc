@@ -1,20 +1,19 @@
-#include "tools/fit/sentences.h"
-
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "report/prose/words.h"
 #include "tools/fix/outcome.h"
 #include "tools/fix/patch.h"
+#include "tools/trial/wording.h"
 
 namespace gpuwatch::fix {
 namespace {
 
 using absl::StrCat;
-using fit::Ending;
+using trial::Ending;
 
 std::string Trouble(const Outcome& outcome) {
-  const fit::Measurement& first = outcome.first;
-  const fit::Target& target = outcome.target;
+  const trial::Measurement& first = outcome.first;
+  const trial::Target& target = outcome.target;
   if (!outcome.mistake.empty()) return "As it is, " + outcome.mistake;
   if (first.ending != Ending::kOutOfMemory) {
     return StrCat("Its memory grows by ", Size(first.growth->per_step),
@@ -52,7 +51,7 @@ std::string Headline(const Outcome& outcome) {
   if (outcome.is_enough) return Trouble(outcome) + WithChanges(outcome);
   if (outcome.result == Result::kUnknown) return StrCat("Unknown: ", outcome.reason, ".");
   if (outcome.result == Result::kFitsAlready) {
-    const fit::GpuNeed& need = outcome.first.Fullest();
+    const trial::GpuNeed& need = outcome.first.Fullest();
     return StrCat("It fits already. It needs ", Size(need.needs()), ", and ", outcome.target.title,
                   " has ", Size(outcome.target.RoomOn(need.gpu)), ".");
   }
@@ -63,15 +62,15 @@ std::string Headline(const Outcome& outcome) {
 
 std::vector<std::string> Caveats(const Outcome& outcome) {
   std::vector<std::string> lines;
-  const fit::Measurement& run = outcome.last;
+  const trial::Measurement& run = outcome.last;
   const bool fits = outcome.is_enough || outcome.result == Result::kFitsAlready;
   if (!outcome.last_run.empty()) lines.push_back(outcome.last_run);
   if (outcome.is_enough && outcome.was_interrupted) {
     lines.emplace_back("It was interrupted, so not every change may be needed.");
   }
-  if (fits && run.Fullest().needs() > fit::SafeShare(outcome.target.RoomOn(run.Fullest().gpu)) &&
+  if (fits && run.Fullest().needs() > trial::SafeShare(outcome.target.RoomOn(run.Fullest().gpu)) &&
       !run.sized_to_card) {
-    lines.push_back(StrCat("That leaves less than ", fit::kSparePercent,
+    lines.push_back(StrCat("That leaves less than ", trial::kSparePercent,
                            "% to spare, and a real card can need that much more."));
   }
   if (fits && run.growth) {
@@ -82,7 +81,8 @@ std::vector<std::string> Caveats(const Outcome& outcome) {
     lines.push_back(
         StrCat("It ran out of memory at ", run.oom_place, ", but caught the error and went on."));
   }
-  std::ranges::move(fit::Caveats({.measurement = run}), std::back_inserter(lines));
+  std::ranges::move(CaveatsOf(run, run.ReachedItsEnd() || !fits ? "" : run.WhatWasMissed()),
+                    std::back_inserter(lines));
   const auto files = outcome.draft.Alterations().files;
   const auto names_line = [](const std::string& line) { return absl::StrContains(line, ".py:"); };
   if (!files.empty() &&
@@ -98,11 +98,11 @@ std::vector<std::string> Caveats(const Outcome& outcome) {
   return lines;
 }
 
-const simgpu::CardModel* SmallestCardFor(const fit::Measurement& run) {
-  for (const simgpu::CardModel& card : simgpu::CardModels()) {
-    const fit::Fits fits = fit::Estimate(run, card);
-    const bool is_sure =
-        fits == fit::Fits::kYes || (fits == fit::Fits::kSoFar && run.ending == Ending::kFinished);
+const CardModel* SmallestCardFor(const trial::Measurement& run) {
+  for (const CardModel& card : CardModels()) {
+    const trial::Fits fits = trial::Estimate(run, card);
+    const bool is_sure = fits == trial::Fits::kYes ||
+                         (fits == trial::Fits::kSoFar && run.ending == Ending::kFinished);
     if (is_sure && !run.gpus.empty() && !NeedsItsOwnRun(run, card)) return &card;
   }
   return nullptr;

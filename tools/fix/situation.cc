@@ -2,8 +2,8 @@
 
 namespace gpuwatch::fix {
 
-Situation::Situation(const Draft& draft, const fit::Target& target, const fit::Measurement* on_card,
-                     const fit::Measurement& furthest)
+Situation::Situation(const Draft& draft, const trial::Target& target,
+                     const trial::Measurement* on_card, const trial::Measurement& furthest)
     : draft(draft),
       furthest(furthest),
       conduct(ConductOf(furthest)),
@@ -15,7 +15,7 @@ Situation::Situation(const Draft& draft, const fit::Target& target, const fit::M
   if (on_card) {
     add_findings(*on_card->run);
     const Process* failed = on_card->run->FirstToFail();
-    if (failed && on_card->ending == fit::Ending::kOutOfMemory) {
+    if (failed && on_card->ending == trial::Ending::kOutOfMemory) {
       facts.push_back(std::make_unique<Facts>(*failed));
     }
   }
@@ -32,12 +32,12 @@ Situation::Situation(const Draft& draft, const fit::Target& target, const fit::M
 
 Bytes Situation::Part(Role role) const {
   const auto& parts = furthest.Fullest().parts;
-  const auto part = std::ranges::find(parts, NameOf(role), &fit::Share::label);
+  const auto part = std::ranges::find(parts, NameOf(role), &trial::Share::label);
   return part == parts.end() ? 0 : part->bytes;
 }
 
 Bytes Situation::Fixed() const {
-  const fit::GpuNeed& need = furthest.Fullest();
+  const trial::GpuNeed& need = furthest.Fullest();
   Bytes bytes = need.contexts * need.context_bytes;
   for (const Role role : {Role::kWeights, Role::kGradients, Role::kOptimizerState,
                           Role::kOptimizerTemporaries, Role::kCopyOfWeights, Role::kWorkspaces}) {

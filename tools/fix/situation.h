@@ -2,15 +2,15 @@
 #pragma once
 
 #include "report/analysis/facts.h"
-#include "tools/fit/target.h"
 #include "tools/fix/conduct.h"
 #include "tools/fix/draft.h"
+#include "tools/trial/target.h"
 
 namespace gpuwatch::fix {
 
 struct Situation {
-  Situation(const Draft& draft, const fit::Target& target, const fit::Measurement* on_card,
-            const fit::Measurement& furthest);
+  Situation(const Draft& draft, const trial::Target& target, const trial::Measurement* on_card,
+            const trial::Measurement& furthest);
 
   // Of the true peak, or 0 where there is no such part.
   [[nodiscard]] Bytes Part(Role role) const;
@@ -25,7 +25,7 @@ struct Situation {
   }
 
   const Draft& draft;
-  const fit::Measurement& furthest;  // on a roomy card, unless it could end on the real one
+  const trial::Measurement& furthest;  // on a roomy card, unless it could end on the real one
   const Conduct conduct;
   const Bytes needs;
   const Bytes room;

@@ -6,9 +6,9 @@
 #include "report/prose/command.h"
 #include "report/prose/words.h"
 #include "report/symbols/credentials.h"
-#include "tools/fit/answer.h"
 #include "tools/fix/outcome.h"
 #include "tools/fix/patch.h"
+#include "tools/trial/wording.h"
 
 namespace gpuwatch::fix {
 namespace {
@@ -23,14 +23,20 @@ std::string Assignments(const std::map<std::string, std::string>& environment) {
 }
 
 std::string Consequences(const Tried& tried) {
-  constexpr const char* kEffects[] = {
-      "", "is expected to keep the results, though that wasn't checked",
-      "is expected to change the results only by rounding, though that wasn't checked",
-      "changes the results"};
   const Change& change = tried.change;
+  const bool is_exact = tried.expected == Effect::kSame;
+  const char* const effects[] = {
+      "", "keeps the results", "changes the results only by rounding",
+      is_exact ? "should keep the results" : "should change the results only by rounding",
+      "changes the results"};
   std::string text =
       StrCat("This ", tried.saves >= kMiB ? StrCat("saves ", Size(tried.saves), ", and ") : "",
-             kEffects[static_cast<int>(change.effect)], ".");
+             effects[static_cast<int>(change.effect)], ".");
+  // Where it was never meant to keep them, it needn't say that this wasn't checked.
+  if (tried.evidence.effect == change.effect) absl::StrAppend(&text, " ", tried.evidence.sentence);
+  if (change.effect == Effect::kUnchecked && !change.condition.empty()) {
+    absl::StrAppend(&text, " It holds if ", change.condition, ".");
+  }
   if (!change.cost.empty()) absl::StrAppend(&text, " ", change.cost);
   if (!change.package.empty())
     absl::StrAppend(&text, " It needs the package ", change.package, ".");
@@ -70,18 +76,23 @@ void WriteChanges(const Outcome& outcome, Page& page) {
     }
     page.Wrap(Consequences(outcome.TrialOf(change)), 4);
   }
+  if (outcome.evidence.effect > draft.WorstEffect() && draft.changes().size() > 1) {
+    page.Gap().Wrap(
+        "Together, they weren't shown to keep the results. " + outcome.evidence.sentence, 0);
+  }
 }
 
 void WriteNextStep(const Outcome& outcome, Page& page) {
   const Draft& draft = outcome.draft;
-  const fit::Alterations alterations = draft.Alterations();
+  const trial::Alterations alterations = draft.Alterations();
   const Command original = draft.OriginalCommand();
   page.Gap().Wrap(StrCat("This was tried on a simulated copy of ", outcome.target.title, "."), 0);
   if (!alterations.files.empty() && !outcome.asked_to_apply) {
     page.Line("Make the edits by hand, or with:")
         .Line(StrCat("  gpuwatch fix ",
                      outcome.gpu_option ? "--gpu " + ShellWord(*outcome.gpu_option) + " " : "",
-                     "--apply --unsafe ", CommandText(original)),
+                     "--apply ", outcome.evidence.effect > Effect::kRounding ? "--unsafe " : "",
+                     CommandText(original)),
               Page::kAdvice);
   }
   if (outcome.applied) page.Line("The edits above are now in your files.");
@@ -106,7 +117,7 @@ void WriteTried(const Outcome& outcome, Page& page) {
 void WriteUntried(const Outcome& outcome, Page& page) {
   constexpr size_t kMost = 4;
   size_t count = 0;
-  for (const Fix& fix : outcome.untried) {
+  for (const Advice& fix : outcome.untried) {
     // Beside a fix, it is of interest only if it might do less harm.
     if (outcome.is_enough && fix.effect >= outcome.draft.WorstEffect()) continue;
     if (count == 0) page.Gap().Line("Not tried, so it may or may not help", Page::kBold);
@@ -116,14 +127,14 @@ void WriteUntried(const Outcome& outcome, Page& page) {
 }
 
 void WriteWhatIsLeft(const Outcome& outcome, Page& page) {
-  const fit::Measurement& run = outcome.last;
+  const trial::Measurement& run = outcome.last;
   if (outcome.mistake.empty() && !outcome.why.empty()) page.Wrap("Why: " + outcome.why, 0);
   if (!outcome.mistake.empty() || !outcome.needs_before) return;
   page.Gap().Line(
       StrCat(outcome.draft.changes().empty() ? "It" : "With the changes that helped, it still",
              " needs at least ", Size(run.Fullest().needs())),
       Page::kBold);
-  fit::WriteParts(run.Fullest(), page);
+  trial::WriteParts(run.Fullest(), page);
   const auto* card = outcome.card_for_original;
   page.Gap().Wrap(card ? StrCat("Unchanged, it would fit the ", std::string(card->title),
                                 ", the smallest named card that holds it.")

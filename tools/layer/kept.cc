@@ -37,7 +37,7 @@ bool IsUnchanged(const fs::path& own, const fs::path& real) {
   return facts(own) == facts(real);
 }
 
-Contents Survey(const Layer& layer) {
+Contents Survey(const Overlay& layer) {
   Contents contents;
   std::error_code error;
   const auto options = fs::directory_options::skip_permission_denied;
@@ -56,7 +56,7 @@ Contents Survey(const Layer& layer) {
   return contents;
 }
 
-void Announce(const Layer& layer) {
+void Announce(const Overlay& layer) {
   constexpr size_t kMostNamed = 5;
   Contents contents = Survey(layer);
   Page page(/*colour=*/false);
@@ -83,7 +83,7 @@ void Announce(const Layer& layer) {
   std::cerr << page.text();
 }
 
-void Tidy(const Layer& layer) {
+void Tidy(const Overlay& layer) {
   const Contents contents = Survey(layer);
   // Only the folders that are empty go.
   std::for_each(contents.needless.rbegin(), contents.needless.rend(),
@@ -100,7 +100,7 @@ void CloseAllBut(int kept) {
   }
 }
 
-[[noreturn]] void RunKeeper(const Layer& layer, pid_t launcher, uint64_t launcher_start) {
+[[noreturn]] void RunKeeper(const Overlay& layer, pid_t launcher, uint64_t launcher_start) {
   setsid();
   // A scheduler signals every process of a job.
   for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE}) {
@@ -130,8 +130,8 @@ void CloseAllBut(int kept) {
 
 }  // namespace
 
-std::optional<Layer> StartKeptLayer(const std::vector<std::string>& write,
-                                    const std::string& captures) {
+std::optional<Overlay> StartKeptLayer(const std::vector<std::string>& write,
+                                      const std::string& captures) {
   if (IsInside()) return std::nullopt;
   Openings openings = {.captures = ExpandHome(captures)};
   for (const std::string& typed : write) {
@@ -148,7 +148,7 @@ std::optional<Layer> StartKeptLayer(const std::vector<std::string>& write,
   if (!capture::MakePrivateFolder(all.c_str()) || mkdtemp(folder.data()) == nullptr) {
     throw std::system_error(errno, std::generic_category(), "can't make " + folder);
   }
-  Layer layer(folder, openings);
+  Overlay layer(folder, openings);
   const pid_t launcher = getpid();
   const auto status = capture::StatusOf(launcher);
   // A container's first process adopts every orphan, and takes them with it when it ends.
@@ -168,7 +168,7 @@ std::optional<Layer> StartKeptLayer(const std::vector<std::string>& write,
   return layer;
 }
 
-void Settle(const Layer& layer) {
+void Settle(const Overlay& layer) {
   Shared& shared = layer.shared();
   if (shared.settling.exchange(true)) return;
   layer.KeepDownloads();

@@ -105,7 +105,7 @@ bool WriteOut(const fs::path& own, const fs::path& real) {  // NOLINT(misc-no-re
 
 bool IsInside() { return getenv(kVariable) != nullptr; }
 
-Layer::Layer(const fs::path& folder, const Openings& openings)
+Overlay::Overlay(const fs::path& folder, const Openings& openings)
     : folder_(Canonical(folder)), shared_(MakeShared(folder_)) {
   std::string folders;
   std::string named;
@@ -144,7 +144,7 @@ Layer::Layer(const fs::path& folder, const Openings& openings)
   Store(absl::StrCat(capture::HostName().c_str(), "-"), shared_->capture_prefix);
 }
 
-fs::path Layer::MakePlace(const fs::path& path) const {
+fs::path Overlay::MakePlace(const fs::path& path) const {
   fs::path own = files();
   for (const fs::path& name : path.parent_path().relative_path()) {
     const fs::path outer = std::exchange(own, own / name);
@@ -153,16 +153,16 @@ fs::path Layer::MakePlace(const fs::path& path) const {
   return own / path.filename();
 }
 
-void Layer::Put(const fs::path& named, const std::string& bytes) const {
+void Overlay::Put(const fs::path& named, const std::string& bytes) const {
   const fs::path path = Canonical(named);
   const fs::path own = MakePlace(path);
   if (!(std::ofstream(own) << bytes << std::flush)) shared_->disk_full = true;
   if (struct stat real = {}; stat(path.c_str(), &real) == 0) chmod(own.c_str(), real.st_mode);
 }
 
-void Layer::Remember() const { fs::copy(files(), folder_ / kRemembered, kWholeTree); }
+void Overlay::Remember() const { fs::copy(files(), folder_ / kRemembered, kWholeTree); }
 
-void Layer::Restore() const {
+void Overlay::Restore() const {
   for (const fs::path& folder : {files(), fs::path(folder_.string() + kWork)}) {
     for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(folder), {})) {
       if (path != folder_.string() + kShared) RemoveTree(path);
@@ -176,7 +176,7 @@ void Layer::Restore() const {
   std::ranges::for_each(shared_->peers, [](auto& word) { word = 0; });
 }
 
-void Layer::Enter() const {
+void Overlay::Enter() const {
   for (const int output : {STDOUT_FILENO, STDERR_FILENO}) {
     struct stat status = {};
     fstat(output, &status);
@@ -187,7 +187,7 @@ void Layer::Enter() const {
   Confine(writable_);
 }
 
-void Layer::KeepDownloads() const {
+void Overlay::KeepDownloads() const {
   std::ifstream list(folder_.string() + kDownloads);
   std::set<std::string> seen;
   int64_t nanoseconds = 0;
@@ -203,7 +203,7 @@ void Layer::KeepDownloads() const {
   }
 }
 
-void Layer::SettleOpenings() const {
+void Overlay::SettleOpenings() const {
   std::error_code error;
   for (const fs::path& path : placeholders_) {
     const fs::path own = files().string() + path.string();
@@ -220,7 +220,7 @@ void Layer::SettleOpenings() const {
   }
 }
 
-std::string Layer::Trouble() const {
+std::string Overlay::Trouble() const {
   constexpr uintmax_t kNextToNothing = 64 << 10;
   std::error_code error;
   // stdio's writes fail out of our sight.

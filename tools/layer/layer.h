@@ -19,10 +19,10 @@ struct Openings {
 // Whether this process is in a layer already. A run that it starts shares that one.
 bool IsInside();
 
-class Layer {
+class Overlay {
  public:
   // `folder` is a new and private one. Throws std::runtime_error.
-  Layer(const std::filesystem::path& folder, const Openings& openings);
+  Overlay(const std::filesystem::path& folder, const Openings& openings);
 
   // Gives the run these bytes in place of a file's own.
   void Put(const std::filesystem::path& named, const std::string& bytes) const;

@@ -7,25 +7,15 @@
 #include <stdexcept>
 #include <string>
 
+#include "report/reader/typed.h"
+
 namespace gpuwatch::simgpu {
 namespace {
 
 constexpr uint64_t kMinCardBytes = 16 * kMiB;
 constexpr uint64_t kMaxCardBytes = kMiB * kMiB;
-constexpr std::string_view kSpaces = " \t\r\n";
 
 [[noreturn]] void Fail(const std::string& cause) { throw std::runtime_error(cause); }
-
-std::string Quoted(std::string_view text) {
-  std::string quoted = "'";
-  for (const unsigned char c : text) quoted += c < ' ' || c == 0x7f ? '?' : static_cast<char>(c);
-  return quoted + "'";
-}
-
-std::string_view Trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
-}
 
 int ParseNumber(std::string_view text, const std::string& what, int least, int most) {
   text = Trimmed(text);
@@ -36,15 +26,6 @@ int ParseNumber(std::string_view text, const std::string& what, int least, int m
          ", not " + Quoted(text));
   }
   return number;
-}
-
-// 0 for an unknown unit. "GB" is binary too, as it is on a GPU's box.
-uint64_t UnitBytes(std::string_view unit) {
-  if (unit == "b") return 1;
-  const size_t power = std::string_view("kmgt").find(unit.front());
-  const std::string_view rest = unit.substr(1);
-  const bool known = rest.empty() || rest == "b" || rest == "i" || rest == "ib";
-  return known && power != std::string_view::npos ? uint64_t{1024} << (10 * power) : 0;
 }
 
 int ParseMillis(std::string_view text) {
@@ -216,23 +197,6 @@ std::string SpecText(const Spec& spec) {
   add("pids", spec.hidden_pids ? "hidden" : "visible");
   add("workspace", spec.convolution_workspace ? "on" : "off");
   return text;
-}
-
-uint64_t ParseSize(std::string_view text) {
-  text = Trimmed(text);
-  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
-  const std::string_view unit = Trimmed(text.substr(digits.size()));
-  double number = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  if (error != std::errc() || end != digits.data() + digits.size()) {
-    Fail(Quoted(text) + " is not a size such as 16GiB");
-  }
-  if (unit.empty() && number == 0) return 0;
-  if (unit.empty()) Fail(Quoted(text) + " needs a unit, such as MiB or GiB");
-  if (UnitBytes(unit) == 0) Fail("unknown unit " + Quoted(unit) + "; use KiB, MiB, GiB or TiB");
-  const double bytes = number * static_cast<double>(UnitBytes(unit));
-  if (bytes > kMaxCardBytes) Fail(Quoted(text) + " is over the limit of 1TiB");
-  return std::llround(bytes);
 }
 
 Spec ParseSpec(std::string_view text) {

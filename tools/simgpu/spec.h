@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/simgpu/cards.h"
+#include "report/model/card_models.h"
 #include "tools/simgpu/state/layout.h"
 
 namespace gpuwatch::simgpu {
@@ -34,8 +34,6 @@ struct Spec {
 Spec ParseSpec(std::string_view text);
 // The text that parses to `spec`.
 std::string SpecText(const Spec& spec);
-// "2gib", "2 gb" or "512m", in lower case. Throws likewise.
-uint64_t ParseSize(std::string_view text);
 
 }  // namespace gpuwatch::simgpu
 

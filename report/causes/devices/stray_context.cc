@@ -19,8 +19,8 @@ bool IsStray(const GpuUse& use, const GpuUse& main) {
   return little || brief || use.only_loads;
 }
 
-std::vector<Fix> Advise(const Process& process, const Stack& stack, const Gpu& main) {
-  std::vector<Fix> fixes;
+std::vector<Advice> Advise(const Process& process, const Stack& stack, const Gpu& main) {
+  std::vector<Advice> fixes;
   const int ordinal = static_cast<int>(main.ordinal);
   if (PhaseOf(stack) == Phase::kCheckpointLoad) {
     fixes.push_back(
@@ -33,8 +33,8 @@ std::vector<Fix> Advise(const Process& process, const Stack& stack, const Gpu& m
         "before this line, so that \"cuda\" means that GPU, and name no other on it";
     const std::string select = absl::StrFormat("torch.cuda.set_device(%d)", ordinal);
     fixes.push_back(process.rank ? SelectOwnGpu(stack, detail)
-                                 : Fix{select, detail, kSame,
-                                       InsertBefore(python::PassageAt(stack.user), select)});
+                                 : Advice{select, detail, kSame,
+                                          InsertBefore(python::PassageAt(stack.user), select)});
   }
   const auto card = std::ranges::find(process.machine, main.uuid, &MachineGpu::uuid);
   if (card != process.machine.end() && !process.rank && !IsScheduled(process)) {

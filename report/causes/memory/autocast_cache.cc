@@ -30,7 +30,7 @@ std::optional<Claim> AutocastCache(const Facts& facts) {
                      "torch.autocast(\"cuda\", ",
                      python::CallAt(facts.census->switches.autocast, {"autocast"}),
                      {{"cache_enabled", "False"}},
-                     "which frees each copy once it has been used, and gives the same results",
+                     "which frees each copy once it has been used, and should keep the results",
                      kSame)
                      .Freeing(Total(casts)),
                  {"model.to(" + HalfType(facts) + ")",

@@ -68,8 +68,7 @@ std::optional<Claim> CheckpointOnGpu(const Facts& facts) {
        .evidence = {absl::StrFormat("It %s %s, of which %s match the model's weights in size.",
                                     loading ? "had asked for" : "still holds", Size(bytes),
                                     Size(twins))},
-       .fixes = {LoadOntoCpu(
-           *stack, "load_state_dict then copies it into the model, with the same result")},
+       .fixes = {LoadOntoCpu(*stack, "load_state_dict then copies it into the model")},
        .wont_help = "torch.cuda.empty_cache()"},
       Standing::kAvoidable,
       loaded,

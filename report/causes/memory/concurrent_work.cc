@@ -63,9 +63,9 @@ std::optional<Claim> InThreads(const Facts& facts) {
       .evidence = {absl::StrFormat("%s were in %s(), and held %s together. The largest held %s.",
                                    Count(std::ssize(crowd.held), "thread"), crowd.work->function,
                                    Size(crowd.all()), Size(std::ranges::max(crowd.held)))},
-      .fixes = {Fix{"max_workers=1",
-                    "so that the jobs run one at a time; then raise it for as long as they fit",
-                    kSame, one_worker}
+      .fixes = {Advice{"max_workers=1",
+                       "so that the jobs run one at a time; then raise it for as long as they fit",
+                       kSame, one_worker}
                     .If(one_worker.at != nullptr),
                 {"with lock:",
                  "around the work on the GPU, with one lock = threading.Lock() for all threads, so "
@@ -99,8 +99,8 @@ std::optional<Claim> InProcesses(const Facts& facts) {
           count == 1 ? "another holds" : absl::StrCat(count, " others hold"), Size(held))},
       .fixes = {{"start fewer processes on this GPU",
                  "or load the model in one of them, and let the others send it their work", kSame},
-                Fix{"give each process a GPU of its own",
-                    "with torch.cuda.set_device, before it first uses one", kSame}
+                Advice{"give each process a GPU of its own",
+                       "with torch.cuda.set_device, before it first uses one", kSame}
                     .If(facts.process.gpus.size() > 1)},
       .wont_help = "torch.cuda.empty_cache() in this process"};
   const bool hopeless = facts.InUse() + facts.now.requested > facts.card.gpu.total;

@@ -42,15 +42,15 @@ std::optional<Claim> DataParallelGather(const Facts& facts) {
            "The gathered outputs take %s. With the tensors of that size that are made from them, "
            "this GPU alone had asked for %s.",
            Size(size), Size(bytes))},
-       .fixes = {Fix{"compute the loss inside the model's forward(), and return only the loss",
-                     "so that each GPU does its own part; then call backward() on the mean of the "
-                     "result",
-                     kRounding}
-                     .If(!trainer),
-                 {absl::StrFormat("torchrun --nproc-per-node %d", facts.process.gpus.size()),
-                  absl::StrCat("in place of python, ",
-                               trainer ? "" : "with DistributedDataParallel, ",
-                               "so that each GPU keeps its own outputs and loss")}}},
+       .fixes =
+           {Advice{"compute the loss inside the model's forward(), and return only the loss",
+                   "so that each GPU does its own part; then call backward() on the mean of the "
+                   "result",
+                   kRounding}
+                .If(!trainer),
+            {absl::StrFormat("torchrun --nproc-per-node %d", facts.process.gpus.size()),
+             absl::StrCat("in place of python, ", trainer ? "" : "with DistributedDataParallel, ",
+                          "so that each GPU keeps its own outputs and loss")}}},
       Standing::kAvoidable,
       blocks,
       request};

@@ -38,19 +38,20 @@ std::optional<Claim> InBuckets(const Facts& facts) {
           "The buckets take ", Size(bytes), building ? " so far" : "", ", beside ",
           Size(Total(weights)), " of weights",
           gradients > 0 ? " and the " + Size(gradients) + " of gradients that exist now." : ".")},
-      .fixes = {WithKeywords(
-                    "DistributedDataParallel(..., ", call, {{"gradient_as_bucket_view", "True"}},
-                    absl::StrCat(
-                        "which keeps the gradients in the buckets alone, with the same results",
-                        call ? ""
-                             : "; Lightning's DDPStrategy and Accelerate's "
-                               "DistributedDataParallelKwargs take it too"),
-                    kSame)
-                    .Freeing(bytes)
-                    .If(!building),
-                {"use FSDP in place of DistributedDataParallel",
-                 "which splits the weights, the gradients and the optimizer's state over the ranks",
-                 kRounding}},
+      .fixes =
+          {WithKeywords(
+               "DistributedDataParallel(..., ", call, {{"gradient_as_bucket_view", "True"}},
+               absl::StrCat(
+                   "which keeps the gradients in the buckets alone, and should keep the results",
+                   call ? ""
+                        : "; Lightning's DDPStrategy and Accelerate's "
+                          "DistributedDataParallelKwargs take it too"),
+               kSame)
+               .Freeing(bytes)
+               .If(!building),
+           {"use FSDP in place of DistributedDataParallel",
+            "which splits the weights, the gradients and the optimizer's state over the ranks",
+            kRounding}},
       .wont_help = "torch.cuda.empty_cache()"};
   return Claim{finding, building ? Standing::kNeeded : Standing::kSpare, buckets, building};
 }

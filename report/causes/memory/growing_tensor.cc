@@ -19,8 +19,9 @@ void DescribeKvCache(const Facts& facts, Finding& finding) {
   const auto input = facts.census ? facts.census->call.input_shape : std::vector<int64_t>{};
   const auto call = python::CallAt(CallingLine(stack), {"generate"});
   finding.fixes = {
-      Fix{"run fewer sequences at once",
-          "since the cache is in proportion to the batch size times the context length", kRounding}
+      Advice{"run fewer sequences at once",
+             "since the cache is in proportion to the batch size times the context length",
+             kRounding}
           .If(input.empty() || input[0] > program.beams),
       WithKeywords("generate(..., ", call, {{"cache_implementation", "\"offloaded\""}},
                    "which keeps the cache in host memory, and is slower", kSame)

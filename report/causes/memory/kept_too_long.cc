@@ -64,13 +64,14 @@ std::string Describe(const Unread& unread) {
                       read ? " The last line that uses it is " + Place(*read) + "." : "");
 }
 
-Fix Advise(const Facts& facts, const Unread& main, const std::vector<const census::Owner*>& dead) {
+Advice Advise(const Facts& facts, const Unread& main,
+              const std::vector<const census::Owner*>& dead) {
   const std::string& path = main.owner->path;
   if (main.lifetime.state == Lifetime::kIdle) {
     return {"keep `" + path + "` on the CPU until it is needed", "and move it to the GPU only then",
             kSame};
   }
-  Fix fix = main.owner->dead ? LetGo(facts, dead, /*collect=*/false) : Fix{}.If(false);
+  Advice fix = main.owner->dead ? LetGo(facts, dead, /*collect=*/false) : Advice{}.If(false);
   if (!fix.applies) {
     const Frame* read = main.lifetime.last_read;
     const auto passage = python::PassageAt(read);

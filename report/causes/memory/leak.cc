@@ -32,7 +32,7 @@ bool StillRunning(const Facts& facts, const Site& site) {
          std::ranges::any_of(facts.memory.sites, in_same_loop);
 }
 
-Fix Advise(const Site& site) {
+Advice Advise(const Site& site) {
   if (site.stack->Has(Tag::kMakesHandle) && site.stack->library) {
     return {"call " + site.stack->library->function + " once, outside the loop",
             "or destroy each handle when you have done with it"};

@@ -47,7 +47,7 @@ std::optional<Claim> ByLibrary(const Facts& facts, const Reserver& reserver) {
            Size(Total(blocks)), Size(facts.card.gpu.total))},
        .fixes = {reserver.detail == kOnlyWhatItUses
                      ? BeforeCommand(reserver.action, reserver.detail)
-                     : Fix{reserver.action, reserver.detail, kSame}},
+                     : Advice{reserver.action, reserver.detail, kSame}},
        .wont_help = "torch.cuda.empty_cache()"},
       Standing::kAvoidable,
       blocks};

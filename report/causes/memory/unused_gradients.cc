@@ -36,12 +36,13 @@ std::optional<Claim> LeftOver(const Facts& facts, const ModelLife& life) {
       2 * Total(GradientsOf(facts, life.model, /*only_unused=*/true)) > Total(gradients);
   const std::string name = NameOf(facts, life.model);
   const std::string call = name + ".zero_grad()";
-  Fix fix = orphans || facts.IsLoading() || WasUpdated(facts)
-                ? Fix{call, "before this work starts, since the last update has been made", kSame,
-                      InsertBefore(WhereToUse(facts, name, /*once=*/false), call)}
-                : Fix{call,
-                      "straight after optimizer.step(). Do this work after that too, or the update "
-                      "loses its gradients"};
+  Advice fix =
+      orphans || facts.IsLoading() || WasUpdated(facts)
+          ? Advice{call, "before this work starts, since the last update has been made", kSame,
+                   InsertBefore(WhereToUse(facts, name, /*once=*/false), call)}
+          : Advice{call,
+                   "straight after optimizer.step(). Do this work after that too, or the update "
+                   "loses its gradients"};
   const Finding finding = {
       .cause = Cause::kUnusedGradients,
       .summary =
@@ -122,11 +123,11 @@ std::optional<Claim> NeverFrozen(const Facts& facts, const ModelLife& life) {
            gradients.empty() ? "" : " Their gradients take " + Size(Total(gradients)) + ".")},
        .fixes = {WithoutGradients(*stack, "around its call; eval() doesn't turn gradients off")
                      .If(mostly_graph && IsCalledAlone(facts, *stack, name)),
-                 Fix{call, "once it is built, unless your own code updates those weights", kSame,
-                     InsertBefore(WhereToUse(facts, name), call)}
+                 Advice{call, "once it is built, unless your own code updates those weights", kSame,
+                        InsertBefore(WhereToUse(facts, name), call)}
                      .If(whole),
-                 Fix{"call requires_grad_(False) on the weights that the optimizer doesn't have",
-                     "unless your own code updates them", kSame}
+                 Advice{"call requires_grad_(False) on the weights that the optimizer doesn't have",
+                        "unless your own code updates them", kSame}
                      .If(!whole)},
        .wont_help = "model.eval(), torch.cuda.empty_cache()"},
       Standing::kAvoidable,

@@ -72,12 +72,12 @@ std::optional<Finding> WorkerContexts(const Host& host) {
                             "They hold little else, and other processes take %s of the card.",
                             Size(bytes))},
         .fixes = {allocates
-                      ? Fix{"keep CUDA out of the workers: return CPU tensors from this line, "
-                            "and move them in the main process"}
-                      : Fix{"skip this line in the workers",
-                            loader ? "which never use the GPU; in one of them, "
-                                     "torch.utils.data.get_worker_info() is not None"
-                                   : "which never use the GPU"},
+                      ? Advice{"keep CUDA out of the workers: return CPU tensors from this line, "
+                               "and move them in the main process"}
+                      : Advice{"skip this line in the workers",
+                               loader ? "which never use the GPU; in one of them, "
+                                        "torch.utils.data.get_worker_info() is not None"
+                                      : "which never use the GPU"},
                   {loader ? "DataLoader(num_workers=0)" : "start fewer workers",
                    "which is slower"}},
         .wont_help = "torch.cuda.empty_cache()",

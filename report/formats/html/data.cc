@@ -50,7 +50,7 @@ std::string Who(const Finding& finding) {
 
 json ToJson(const Run& run, const Finding& finding) {
   json fixes = json::array();
-  for (const Fix& fix : finding.fixes) {
+  for (const Advice& fix : finding.fixes) {
     fixes.push_back({{"action", fix.action}, {"detail", fix.detail}});
   }
   return {{"cause", IdOf(finding.cause)},

@@ -7,7 +7,7 @@
 namespace gpuwatch {
 namespace {
 
-using capture::Change;
+using capture::LedgerEntry;
 
 // Above any real address, and below 2^53, where the viewer's numbers stop being exact.
 constexpr uint64_t kMadeUpAddresses = uint64_t{1} << 50;
@@ -15,14 +15,14 @@ constexpr uint64_t kMadeUpAddresses = uint64_t{1} << 50;
 // A segment and the first tensor in it have the same address. Segments sort first.
 using Key = std::pair<bool, uint64_t>;
 
-Key KeyOf(const Memory& memory, const Change& change) {
+Key KeyOf(const Memory& memory, const LedgerEntry& change) {
   return {memory.sites[change.site].layer == Layer::kTensor, change.address};
 }
 
-std::map<Key, Change> BlocksBeforeRecent(const Memory& memory) {
-  std::map<Key, Change> blocks;
+std::map<Key, LedgerEntry> BlocksBeforeRecent(const Memory& memory) {
+  std::map<Key, LedgerEntry> blocks;
   for (const capture::Block& block : memory.blocks) {
-    const Change made = {block.address, block.bytes, block.site};
+    const LedgerEntry made = {block.address, block.bytes, block.site};
     blocks[KeyOf(memory, made)] = made;
   }
   for (auto change = memory.recent.rbegin(); change != memory.recent.rend(); ++change) {
@@ -39,7 +39,7 @@ class Replay {
  public:
   explicit Replay(const Memory& memory) : memory_(memory), listed_(memory.sites.size()) {}
 
-  void Apply(const Change& change) {
+  void Apply(const LedgerEntry& change) {
     const Site& site = memory_.sites[change.site];
     time_ = change.time;
     if (!site.backs_tensors) {
@@ -101,7 +101,7 @@ class Replay {
     Note("segment_free", address, segment.mapped().whole);
   }
 
-  void Allocate(const Change& change) {
+  void Allocate(const LedgerEntry& change) {
     const Allocator::Block block = {change.bytes, memory_.sites[change.site].stack};
     const uint64_t address =
         change.address & capture::kUnaddressed ? MakeUp(block.bytes) : change.address;
@@ -127,7 +127,7 @@ class Replay {
     return last->first + last->second.whole.bytes > address;
   }
 
-  void Free(const Change& change) {
+  void Free(const LedgerEntry& change) {
     const auto placed = placed_.extract(KeyOf(memory_, change));
     if (!placed) return;
     const auto segment = allocator_.segments.find(placed.mapped().segment);

@@ -47,12 +47,12 @@ void OnSignal(int number, siginfo_t* about, void* context) {
   struct sigaction action = {};
   action.sa_sigaction = OnSignal;
   action.sa_flags = SA_SIGINFO | SA_NODEFER;
-  if (Layer() != nullptr) sigaction(SIGSYS, &action, nullptr);
+  if (SharedState() != nullptr) sigaction(SIGSYS, &action, nullptr);
 }
 
 // The kernel kills a thread that has blocked the signal.
 const sigset_t* Unblocked(int how, const sigset_t* signals, sigset_t&& kept) {
-  if (signals == nullptr || how == SIG_UNBLOCK || Layer() == nullptr) return signals;
+  if (signals == nullptr || how == SIG_UNBLOCK || SharedState() == nullptr) return signals;
   sigdelset(&(kept = *signals), SIGSYS);
   return &kept;
 }

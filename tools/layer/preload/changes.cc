@@ -71,7 +71,7 @@ bool Hide(const Node& node) {
 
 // After a change to a folder or a link, paths through it lead elsewhere.
 int Done(const Node& node, bool succeeded) {
-  if (node.exists && !S_ISREG(node.status.st_mode)) ++Layer()->generation;
+  if (node.exists && !S_ISREG(node.status.st_mode)) ++SharedState()->generation;
   return succeeded ? 0 : -1;
 }
 
@@ -173,7 +173,7 @@ const char* PrepareToOpen(int folder, const char* path, bool may_withhold, int& 
   if (!writes) flags &= ~O_SYNC;  // or it would pass for withheld
   if (const int error = Resolve(folder, path, how, node)) return fail(error);
   if (node.writes_through) return node.readable();
-  if (writes && !Contains(node.path(), "/__pycache__/")) ++Layer()->files_written;
+  if (writes && !Contains(node.path(), "/__pycache__/")) ++SharedState()->files_written;
   if (!node.exists) {
     if (!creates) return fail(ENOENT);
     if (std::string_view(path).ends_with('/')) return fail(EISDIR);
@@ -198,7 +198,8 @@ const char* PrepareToOpen(int folder, const char* path, bool may_withhold, int& 
 }
 
 void WriteThroughIfNamed(const char* own, int file) {
-  if (file < 0 || Layer() == nullptr || AsSeen(own) == own || !IsNamedFile(AsSeen(own))) return;
+  if (file < 0 || SharedState() == nullptr || AsSeen(own) == own || !IsNamedFile(AsSeen(own)))
+    return;
   const Lock lock;
   Node node;
   if (Resolve(AT_FDCWD, own, 0, node) != 0 || !node.is_named_file ||
@@ -219,9 +220,9 @@ int MakeFolder(int folder, const char* path, mode_t mode) {
   if (node.exists) return Fail(EEXIST);
   if (struct stat own;
       node.marked && !node.is_named_file && Lstat(node.own, own) && IsPlaceholder(own)) {
-    return ++Layer()->generation, Result(syscall(SYS_unlink, node.own.c_str()));
+    return ++SharedState()->generation, Result(syscall(SYS_unlink, node.own.c_str()));
   }
-  if (node.writes_through || node.path() == Layer()->captures.data()) {
+  if (node.writes_through || node.path() == SharedState()->captures.data()) {
     return Result(syscall(SYS_mkdir, node.path().data(), mode));
   }
   return MakeRoom(node) && Checked(syscall(SYS_mkdir, node.own.c_str(), mode)) == 0 &&

@@ -1,5 +1,5 @@
-// The changes that a program can make to the tree, made to the layer. They need a Layer(), and give
-// their results as libc does.
+// The changes that a program can make to the tree, made to the layer. They need a SharedState(),
+// and give their results as libc does.
 #pragma once
 
 #include <optional>
@@ -15,7 +15,7 @@ bool MakeRoom(const Node& node);
 template <typename Call>
 auto Making(int folder, const char* path, Call call) {
   using Result = decltype(call(path));
-  if (Layer() == nullptr) return call(path);
+  if (SharedState() == nullptr) return call(path);
   const Lock lock;
   Node node;
   if (const int error = Resolve(folder, path, kToChange, node)) return Fail<Result>(error);
@@ -46,7 +46,7 @@ auto Opening(int folder, const char* path, int flags, bool may_withhold, Call ca
   const bool reads = (flags & O_PATH) != 0 || (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == 0;
   Node node;
   if (FindMachineFile(path, node.real)) return call(node.real.c_str(), flags);
-  if (Layer() == nullptr) return call(path, flags);
+  if (SharedState() == nullptr) return call(path, flags);
   const int before = errno;
   std::optional<Lock> lock;
   if (!reads) lock.emplace();

@@ -24,7 +24,7 @@ constinit Text<kLongestPath> own_variable;  // kVariable=the layer
 
 [[gnu::constructor]] void AtLoad() {
   Dl_info self;
-  if (Layer() == nullptr || dladdr(&own_preload, &self) == 0) return;
+  if (SharedState() == nullptr || dladdr(&own_preload, &self) == 0) return;
   own_preload.Add("%s%s", kPreload.data(), self.dli_fname);
   own_variable.Add("%s=%s", kVariable, getenv(kVariable));
 }
@@ -68,7 +68,7 @@ void RestoreVariables() {
 // its spelling, which tells Python its environment and a library its $ORIGIN.
 bool FindOwn(Path path, Node& node) {
   struct stat real;
-  return Layer() != nullptr && Resolve(AT_FDCWD, path, kFollow, node) == 0 && node.exists &&
+  return SharedState() != nullptr && Resolve(AT_FDCWD, path, kFollow, node) == 0 && node.exists &&
          (syscall(SYS_stat, path, &real) != 0 || node.in_layer || node.numbered ||
           real.st_ino != node.status.st_ino);
 }
@@ -78,7 +78,8 @@ int Starting(Path program, bool on_path, Words variables, Call call) {
   Node node;
   if (on_path && strchr(program, '/') == nullptr) {
     const char* folders = getenv("PATH");
-    for (std::string_view rest = folders ? folders : ""; Layer() != nullptr && !rest.empty();) {
+    for (std::string_view rest = folders ? folders : "";
+         SharedState() != nullptr && !rest.empty();) {
       const std::string_view folder = UpTo(rest, rest.find(':'));
       rest = From(rest, folder.size() + 1);
       const Name candidate = Name(folder.empty() ? "." : folder).Add("/").Add(program);

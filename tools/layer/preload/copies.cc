@@ -12,7 +12,7 @@ namespace {
 
 constinit std::atomic<int> highest_descriptor = 15;
 
-bool HasRoomToNumber() { return Layer()->copy_count < std::ssize(Layer()->copies); }
+bool HasRoomToNumber() { return SharedState()->copy_count < std::ssize(SharedState()->copies); }
 
 // As without the layer, what this process has open shows the writes that follow.
 void MoveDescriptors(const struct stat& real, const char* copy) {
@@ -31,13 +31,13 @@ void MoveDescriptors(const struct stat& real, const char* copy) {
 int MakeNumberedCopy(const char* source, const struct stat& real, bool with_contents) {
   if (const int number = NumberOf(real); number >= 0) return number;
   if (!HasRoomToNumber()) return Fail(EMFILE);
-  const int number = Layer()->copy_count;
+  const int number = SharedState()->copy_count;
   const Name copy = WorkFile(number);
   struct stat own;
   if (!CopyFile(source, copy.c_str(), real, with_contents) || !Lstat(copy, own)) return -1;
-  Layer()->copies[number] = {real.st_dev,  real.st_ino, real.st_nlink,
-                             real.st_mtim, own.st_dev,  own.st_ino};
-  return Layer()->copy_count++;
+  SharedState()->copies[number] = {real.st_dev,  real.st_ino, real.st_nlink,
+                                   real.st_mtim, own.st_dev,  own.st_ino};
+  return SharedState()->copy_count++;
 }
 
 // Makes `work` a copy of a file that isn't a folder.
@@ -114,12 +114,12 @@ void NoteDescriptor(int file) {
 
 bool MakeFolders(const Node& node) {
   if (node.folder_in_layer) return true;
-  ++Layer()->generation;
+  ++SharedState()->generation;
   const std::string_view path = node.own.view();
   for (size_t end = FilesFolder().size(); (end = path.find('/', end + 1)) < path.size();) {
     if (!MakeStandIn(UpTo(path, end))) return false;
   }
-  return ++Layer()->generation, true;
+  return ++SharedState()->generation, true;
 }
 
 bool CopyIn(Node& node, bool with_contents) {
@@ -127,7 +127,7 @@ bool CopyIn(Node& node, bool with_contents) {
   if (!MakeFolders(node)) return false;
   if (node.is_folder()) {
     node.in_layer = MakeStandIn(node.own.view());
-    return ++Layer()->generation, node.in_layer;
+    return ++SharedState()->generation, node.in_layer;
   }
   const SameFolderTimes same(node.own.view());
   // Readers take no lock, so a copy gets its name only when it is whole. An empty one is at once.

@@ -53,7 +53,7 @@ void Join() {
 }
 
 // Before the program can change its environment.
-[[gnu::constructor]] void AtLoad() { Layer(); }
+[[gnu::constructor]] void AtLoad() { SharedState(); }
 
 // Otherwise the keeper would speak only after the shell's prompt.
 [[gnu::destructor]] void AtExit() {
@@ -65,9 +65,9 @@ void Join() {
 
 }  // namespace
 
-Shared* Layer() { return pthread_once(&once, Join), shared; }
+Shared* SharedState() { return pthread_once(&once, Join), shared; }
 std::string_view FilesFolder() { return files.view(); }
-std::string_view MachineFolder() { return Layer(), machine.view(); }
+std::string_view MachineFolder() { return SharedState(), machine.view(); }
 Name WorkFile(int number) { return Name(work.view()).Add(Text<16>().Add("/%d", number).view()); }
 
 bool Name::ReadDescriptor(int file) {
@@ -119,14 +119,14 @@ void* Next(std::atomic<void*>& known, const char* name) {
   return known = found != nullptr ? found : reinterpret_cast<void*>(abort);
 }
 
-// For tools/fit/inside/preloading.py.
+// For tools/trial/inside/preloading.py.
 extern "C" [[gnu::visibility("default")]] int gpuwatch_layer_files_written() {
-  return Layer()->files_written;
+  return SharedState()->files_written;
 }
 
 // The simulated driver calls it when the program reads a result, and Python at hollow weights.
 extern "C" [[gnu::visibility("default")]] void gpuwatch_layer_note_made_up() {
-  if (Layer() != nullptr) shared->made_up = true;
+  if (SharedState() != nullptr) shared->made_up = true;
 }
 
 }  // namespace gpuwatch::layer

@@ -49,7 +49,7 @@ class Name {
 };
 
 // Null in a run that has no layer.
-Shared* Layer();
+Shared* SharedState();
 std::string_view FilesFolder();
 Name WorkFile(int number);  // a NumberedCopy, or a scratch file if it is negative
 // Where the simulated GPU keeps its device files and the like. It stands for "/".

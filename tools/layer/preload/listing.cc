@@ -69,7 +69,8 @@ DIR* List(DIR* stream) {
   const int error = errno;
   if (SlotOf(stream) == nullptr || !path.ReadDescriptor(dirfd(stream))) return stream;
   Node node;
-  const bool in_layer = Layer() && Resolve(AT_FDCWD, path.c_str(), 0, node) == 0 && node.in_layer;
+  const bool in_layer =
+      SharedState() && Resolve(AT_FDCWD, path.c_str(), 0, node) == 0 && node.in_layer;
   const bool in_machine =
       !MachineFolder().empty() &&
       (path.view() == "/dev" || path.view() == "/proc/driver" || path.view() == "/sys/module");

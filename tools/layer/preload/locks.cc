@@ -20,7 +20,7 @@ bool PrepareToLock(int file, bool is_exclusive) {
   struct stat status;
   Name path;
   // One that is open for writing is a copy already, or is meant to be real.
-  if (Layer() == nullptr || (syscall(SYS_fcntl, file, F_GETFL) & O_ACCMODE) != O_RDONLY ||
+  if (SharedState() == nullptr || (syscall(SYS_fcntl, file, F_GETFL) & O_ACCMODE) != O_RDONLY ||
       syscall(SYS_fstat, file, &status) != 0 ||
       !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) || !path.ReadDescriptor(file) ||
       AsSeen(path.view()) != path.view()) {
@@ -47,7 +47,7 @@ template <typename Call>
 int Control(int file, int command, const void* argument, Call call) {
   if (command == F_GETFL) {
     const int flags = call();
-    const bool withheld = Layer() != nullptr && (flags & (O_ACCMODE | O_DSYNC)) == kWithheld;
+    const bool withheld = SharedState() != nullptr && (flags & (O_ACCMODE | O_DSYNC)) == kWithheld;
     return withheld ? (flags & ~O_DSYNC) | O_RDWR : flags;
   }
   const bool locks = command == F_SETLK || command == F_SETLKW || command == F_OFD_SETLK ||

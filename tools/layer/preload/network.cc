@@ -30,16 +30,17 @@ void NoteLookup(const char* name, const addrinfo* found) {
 
 constinit std::atomic<bool> has_called_outside = false;
 
-bool IsFenced() { return Layer() != nullptr && Layer()->made_up && fetches == 0; }
+bool IsFenced() { return SharedState() != nullptr && SharedState()->made_up && fetches == 0; }
 
 void SayRefused(Text<160> name) {
   MakePrintable(const_cast<char*>(name.c_str()), name.view().size());
   const Lock lock;
-  auto& all = Layer()->refused;
+  auto& all = SharedState()->refused;
   const size_t used = strlen(all.data());
   if (!Contains(all.data(), name.view()) && used + name.view().size() + 2 < all.size()) {
     snprintf(all.data() + used, all.size() - used, "%s%s", used == 0 ? "" : ", ", name.c_str());
-    Layer()->refusal_unsaid |= !Say(Name(kRefusalStart).Add(name.view()).Add(kRefusalEnd).view());
+    SharedState()->refusal_unsaid |=
+        !Say(Name(kRefusalStart).Add(name.view()).Add(kRefusalEnd).view());
   }
 }
 
@@ -100,12 +101,12 @@ int AtFile(std::string_view path, bool keep_reachable, Call call) {
 template <typename Call>
 int Connect(int socket, const sockaddr* to, socklen_t size, Call call) {
   const Address peer(to, size);
-  if (Layer() != nullptr && peer.is_file()) {
+  if (SharedState() != nullptr && peer.is_file()) {
     return Reading(AT_FDCWD, peer.local.sun_path, kFollow,
                    [&](const char* own) { return AtFile(own, false, call); });
   }
-  if (Layer() != nullptr && !IsStream(socket)) NoteCalled(socket, peer);
-  if (Layer() != nullptr && peer.is_internet() && !IsOfTheRun(socket, peer))
+  if (SharedState() != nullptr && !IsStream(socket)) NoteCalled(socket, peer);
+  if (SharedState() != nullptr && peer.is_internet() && !IsOfTheRun(socket, peer))
     has_called_outside = true;
   // A rank may call before another listens, and then the kernel refuses it. To connect a UDP socket
   // sends nothing, and is how programs learn this machine's address.
@@ -117,7 +118,7 @@ int Connect(int socket, const sockaddr* to, socklen_t size, Call call) {
 template <typename Call>
 int Bind(int socket, const sockaddr* to, socklen_t size, Call call) {
   const Address asked(to, size);
-  if (Layer() == nullptr) return call(to, size);
+  if (SharedState() == nullptr) return call(to, size);
   const int result = !asked.is_file()
                          ? call(to, size)
                          : Making(AT_FDCWD, asked.local.sun_path,
@@ -141,7 +142,7 @@ ssize_t Received(ssize_t result, int socket, const void* from, socklen_t size) {
 }  // namespace
 
 bool MaySend(int file, std::string_view start, const sockaddr* to, socklen_t size) {
-  if (Layer() == nullptr) return true;
+  if (SharedState() == nullptr) return true;
   const int error = errno;
   const bool is_addressed = to != nullptr && size > 0;
   if (is_addressed) NoteCalled(file, Address(to, size));
@@ -150,7 +151,7 @@ bool MaySend(int file, std::string_view start, const sockaddr* to, socklen_t siz
   const auto is_output = [&] {
     struct stat status;
     return syscall(SYS_fstat, file, &status) == 0 &&
-           std::ranges::count(Layer()->output_inodes, status.st_ino) > 0;
+           std::ranges::count(SharedState()->output_inodes, status.st_ino) > 0;
   };
   // A local peer with no name is the other end of a pair, or has called us.
   const bool is_nobody = peer.is_local()
@@ -163,8 +164,8 @@ bool MaySend(int file, std::string_view start, const sockaddr* to, socklen_t siz
   return Refuse(peer, ECONNRESET);
 }
 
-// For the Python in tools/layer/inside. A connection without a descriptor is known only by its
-// host.
+// For the Python in tools/trial/inside/layer. A connection without a descriptor is known only by
+// its host.
 extern "C" [[gnu::visibility("default")]] int gpuwatch_layer_may_send(int file, const char* data,
                                                                       size_t size,
                                                                       const char* host) {

@@ -26,7 +26,7 @@ constinit std::atomic<void*> libc_openat = nullptr;
 int Open(int folder, Path path, int flags, mode_t mode) {
   return Opening(folder, path, flags, /*may_withhold=*/true, [&](Path own, int with) {
     const int file = reinterpret_cast<decltype(&openat)>(LibcOpenat())(folder, own, with, mode);
-    if (Layer() != nullptr) NoteDescriptor(static_cast<int>(Checked(file)));
+    if (SharedState() != nullptr) NoteDescriptor(static_cast<int>(Checked(file)));
     WriteThroughIfNamed(own, file);
     return file;
   });
@@ -62,7 +62,8 @@ int Stat(int folder, Path path, struct stat* status, int flags) {
   const int before = errno;
   Node node;
   if (FindMachineFile(path, node.real)) path = node.real.c_str();
-  const bool plain = Layer() == nullptr || path == node.real.c_str() || !path || *path == '\0';
+  const bool plain =
+      SharedState() == nullptr || path == node.real.c_str() || !path || *path == '\0';
   const int error = plain ? ENAMETOOLONG : Resolve(folder, path, FollowUnless(flags), node);
   if (error == ENAMETOOLONG) {
     if (syscall(SYS_newfstatat, folder, path, &node.status, flags) != 0) return -1;
@@ -80,7 +81,8 @@ int StatOpenFile(int file, struct stat* status) {
 
 int AgreeWithStat(int folder, Path path, int flags, struct statx* extended) {
   struct stat status;
-  if (Layer() == nullptr || Stat(folder, path, &status, flags & (kNoFollow | AT_EMPTY_PATH)) != 0) {
+  if (SharedState() == nullptr ||
+      Stat(folder, path, &status, flags & (kNoFollow | AT_EMPTY_PATH)) != 0) {
     return 0;
   }
   extended->stx_ino = status.st_ino;
@@ -94,7 +96,7 @@ int AgreeWithStat(int folder, Path path, int flags, struct statx* extended) {
 
 // The kernel names the layer in what it says of the working folder and of descriptors.
 char* Unveiled(char* path) {
-  if (path == nullptr || Layer() == nullptr) return path;
+  if (path == nullptr || SharedState() == nullptr) return path;
   const std::string_view seen = AsSeen(path);
   return static_cast<char*>(memmove(path, seen.data(), seen.size() + 1));
 }
@@ -102,7 +104,7 @@ char* Unveiled(char* path) {
 ssize_t ReadLink(int folder, Path path, char* text, size_t size) {
   return Reading(folder, path, 0, [&](Path own) -> ssize_t {
     Name target;
-    if (Layer() == nullptr || !target.ReadLink(own, folder) || target.full()) {
+    if (SharedState() == nullptr || !target.ReadLink(own, folder) || target.full()) {
       return syscall(SYS_readlinkat, folder, own, text, size);
     }
     return static_cast<ssize_t>(AsSeen(target.view()).copy(text, size));
@@ -171,7 +173,7 @@ HOOK(int, __openat64_2, (int folder, Path path, int flags), return Open(folder, 
 HOOK_AND_64(int, creat, (Path path, mode_t mode), return Open(kHere, path, O_WRONLY | O_CREAT | O_TRUNC, mode))
 HOOK_AND_64(FILE*, fopen, (Path path, Path mode), return OpenStream(path, mode, [&](Path own) { return real(own, mode); }))
 HOOK_AND_64(FILE*, freopen, (Path path, Path mode, FILE* old), return OpenStream(path, mode, [&](Path own) { return real(own, mode, old); }))
-HOOK_AND_64(FILE*, tmpfile, (), return Layer() ? TemporaryStream() : real())
+HOOK_AND_64(FILE*, tmpfile, (), return SharedState() ? TemporaryStream() : real())
 
 #define TEMPORARY(...) MakeTemporary(name, [&](char* own) { return real(own __VA_OPT__(,) __VA_ARGS__); })
 HOOK_AND_64(int, mkstemp, (char* name), return TEMPORARY())
@@ -219,7 +221,7 @@ HOOK(int, shm_open, (Path name, int flags, mode_t mode), return Open(kHere, IN_S
 HOOK(int, shm_unlink, (Path name), return unlink(IN_SHM))
 
 // The last argument stands in for the real call wherever there is a layer.
-#define REPLACE(result, name, parameters, arguments, ...) HOOK(result, name, parameters, return Layer() ? __VA_ARGS__ : real arguments)
+#define REPLACE(result, name, parameters, arguments, ...) HOOK(result, name, parameters, return SharedState() ? __VA_ARGS__ : real arguments)
 REPLACE(char*, realpath, (Path path, char* to), (path, to), RealPath(path, to))
 REPLACE(char*, __realpath_chk, (Path path, char* to, size_t room), (path, to, room), RealPath(path, to))
 REPLACE(char*, canonicalize_file_name, (Path path), (path), RealPath(path, nullptr))

@@ -34,7 +34,7 @@ uint64_t KeyOf(Role role, int socket, const Address& address, bool on_any_host =
 // A full neighbourhood loses its first key, which can only refuse an old peer.
 constexpr size_t kNeighbours = 16;
 std::atomic<uint64_t>& SlotOf(uint64_t key, size_t step) {
-  return Layer()->peers[(key + step) % Layer()->peers.size()];
+  return SharedState()->peers[(key + step) % SharedState()->peers.size()];
 }
 
 bool Has(uint64_t key) {
@@ -76,13 +76,13 @@ bool IsStream(int socket) {
 
 void NoteReachable(int socket) {
   const Address own(SYS_getsockname, socket);
-  if (Layer() != nullptr && (own.is_local() || (own.is_internet() && own.v4.sin_port != 0))) {
+  if (SharedState() != nullptr && (own.is_local() || (own.is_internet() && own.v4.sin_port != 0))) {
     Add(KeyOf(Role::kOwn, socket, own));
   }
 }
 
 void NoteCaller(int socket, const Address& peer) {
-  if (Layer() == nullptr || (!peer.is_internet() && !peer.is_local())) return;
+  if (SharedState() == nullptr || (!peer.is_internet() && !peer.is_local())) return;
   if (!Has(KeyOf(Role::kCalled, socket, peer))) Add(KeyOf(Role::kCaller, socket, peer));
 }
 

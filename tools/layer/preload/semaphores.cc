@@ -33,9 +33,9 @@ sem_t* OpenSemaphore(const char* name, int flags, mode_t mode, unsigned value) {
 
 // clang-format off
 HOOK(sem_t*, sem_open, (const char* name, int flags, mode_t mode, unsigned value),
-     return (Layer() ? OpenSemaphore : real)(name, flags, mode, value))
-HOOK(int, sem_close, (sem_t* semaphore), return Layer() ? munmap(semaphore, sizeof(sem_t)) : real(semaphore))
-HOOK(int, sem_unlink, (const char* name), return Layer() ? Remove(AT_FDCWD, FileOf(name).c_str(), 0) : real(name))
+     return (SharedState() ? OpenSemaphore : real)(name, flags, mode, value))
+HOOK(int, sem_close, (sem_t* semaphore), return SharedState() ? munmap(semaphore, sizeof(sem_t)) : real(semaphore))
+HOOK(int, sem_unlink, (const char* name), return SharedState() ? Remove(AT_FDCWD, FileOf(name).c_str(), 0) : real(name))
 // clang-format on
 
 }  // namespace gpuwatch::layer

@@ -25,7 +25,7 @@ class RecentFolder {
     timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     const uint64_t period = now.tv_sec << 8 | now.tv_nsec >> 24;  // about 17 ms
-    return Hash().AddBytes(path).Add(period, Layer()->generation).value();
+    return Hash().AddBytes(path).Add(period, SharedState()->generation).value();
   }
 
   // Neither waits for the other, which may be the code that a signal has interrupted.
@@ -75,7 +75,7 @@ bool IsAmong(const char* listed, std::string_view path) {
 }
 
 bool IsListed(std::string_view path) {
-  const Shared& shared = *Layer();
+  const Shared& shared = *SharedState();
   if (path == "/dev" || path == "/proc" || path == "/sys") return true;
   if (IsAmong(shared.real_folders.data(), path)) return true;
   const std::string_view name = BaseName(path);
@@ -275,8 +275,8 @@ int Resolve(int folder, const char* path, int how, Node& node) {
 }
 
 int NumberOf(const struct stat& status) {
-  for (int i = Layer()->copy_count; i-- > 0;) {
-    const NumberedCopy& copy = Layer()->copies[i];
+  for (int i = SharedState()->copy_count; i-- > 0;) {
+    const NumberedCopy& copy = SharedState()->copies[i];
     // Another program may delete the real file, and its inode then goes to a new one.
     if (copy.inode == status.st_ino && copy.device == status.st_dev &&
         copy.written.tv_sec == status.st_mtime && copy.written.tv_nsec == status.st_mtim.tv_nsec)
@@ -286,8 +286,8 @@ int NumberOf(const struct stat& status) {
 }
 
 void Disguise(struct stat& status) {
-  for (int i = Layer() != nullptr ? Layer()->copy_count.load() : 0; i-- > 0;) {
-    const NumberedCopy& copy = Layer()->copies[i];
+  for (int i = SharedState() != nullptr ? SharedState()->copy_count.load() : 0; i-- > 0;) {
+    const NumberedCopy& copy = SharedState()->copies[i];
     if (copy.own_inode != status.st_ino || copy.own_device != status.st_dev) continue;
     status.st_dev = copy.device;
     status.st_ino = copy.inode;
@@ -295,7 +295,7 @@ void Disguise(struct stat& status) {
   }
 }
 
-bool IsNamedFile(std::string_view path) { return IsAmong(Layer()->real_files.data(), path); }
+bool IsNamedFile(std::string_view path) { return IsAmong(SharedState()->real_files.data(), path); }
 
 std::string_view AsSeen(std::string_view path) {
   const std::string_view rest = From(path, FilesFolder().size());

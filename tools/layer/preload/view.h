@@ -62,7 +62,7 @@ auto Reading(int folder, const char* path, int how, Call call) {
   const int before = errno;
   Node node;
   if (FindMachineFile(path, node.real)) return call(node.real.c_str());
-  if (Layer() == nullptr || path == nullptr || *path == '\0') return call(path);
+  if (SharedState() == nullptr || path == nullptr || *path == '\0') return call(path);
   const int error = Resolve(folder, path, how, node);
   errno = before;
   // The run can't have written to a path that is too long for us.

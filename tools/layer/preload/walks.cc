@@ -91,8 +91,8 @@ int WalkPlainly(const char* path, PlainVisit visit) {
 }  // namespace
 
 // clang-format off
-HOOK_AND_64(int, nftw, (const char* path, Visit visit, int most, int flags), return Layer() ? Walk(flags, visit).From(path) : real(path, visit, most, flags))
-HOOK_AND_64(int, ftw, (const char* path, PlainVisit visit, int most), return Layer() ? WalkPlainly(path, visit) : real(path, visit, most))
+HOOK_AND_64(int, nftw, (const char* path, Visit visit, int most, int flags), return SharedState() ? Walk(flags, visit).From(path) : real(path, visit, most, flags))
+HOOK_AND_64(int, ftw, (const char* path, PlainVisit visit, int most), return SharedState() ? WalkPlainly(path, visit) : real(path, visit, most))
 // clang-format on
 
 }  // namespace gpuwatch::layer

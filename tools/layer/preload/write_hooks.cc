@@ -19,7 +19,8 @@ template <typename Call>
 auto Writing(int file, std::string_view start, Call call) -> decltype(call()) {
   if (!MaySend(file, start)) return -1;
   const auto result = call();
-  if (result >= 0 || Layer() == nullptr || (errno != ENOSPC && errno != EDQUOT)) return result;
+  if (result >= 0 || SharedState() == nullptr || (errno != ENOSPC && errno != EDQUOT))
+    return result;
   Name path;
   const int error = errno;
   const bool in_layer = path.ReadDescriptor(file) && AsSeen(path.view()) != path.view();
@@ -32,7 +33,7 @@ bool AppendedAsHole(int file, const void* data, size_t size) {
   constexpr size_t kSmallestHole = 1 << 16;
   const auto* bytes = static_cast<const char*>(data);
   struct stat status;
-  return size >= kSmallestHole && Layer() != nullptr && Layer()->made_up &&
+  return size >= kSmallestHole && SharedState() != nullptr && SharedState()->made_up &&
          syscall(SYS_fstat, file, &status) == 0 && S_ISREG(status.st_mode) &&
          (syscall(SYS_fcntl, file, F_GETFL) & O_APPEND) == 0 &&
          syscall(SYS_lseek, file, 0, SEEK_CUR) == status.st_size && bytes[0] == 0 &&
@@ -55,7 +56,7 @@ ssize_t WriteStream(FILE* stream, const void* data, ssize_t size) {
 [[gnu::constructor]] void FollowStreams() {
   constexpr size_t kEntries = 21;
   constexpr uintptr_t kPage = 4096;
-  if (Layer() == nullptr) return;
+  if (SharedState() == nullptr) return;
   const auto find = [](const char* name) {
     std::atomic<void*> unknown = nullptr;
     return Next(unknown, name);

@@ -1,5 +1,6 @@
 #include "tools/simgpu/driver/devices.h"
 #include "tools/simgpu/driver/stream.h"
+#include "tools/simgpu/values/interface.h"
 
 struct CUgraphExec_st {
   CUgraph_st graph;
@@ -74,6 +75,7 @@ CUresult cuGraphUpload(CUgraphExec executable, CUstream stream) {
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   RETURN_IF_ERROR(cuGraphUpload(executable, stream));
+  if (const TensorValues* values = ActiveTensorValues()) values->note_launch();
   for (const CUgraph_st::Node& node : executable->graph.nodes) {
     RETURN_IF_ERROR(node(executable->flags));
   }

@@ -2,6 +2,7 @@
 #include "tools/simgpu/driver/loaded_kernels.h"
 #include "tools/simgpu/driver/stream.h"
 #include "tools/simgpu/state/state.h"
+#include "tools/simgpu/values/interface.h"
 
 // Any non-null handle is a kernel, since none is run.
 namespace gpuwatch::simgpu {
@@ -16,6 +17,7 @@ CUresult CheckFunction(CUfunction function) {
 CUresult Launch(CUfunction function, CUstream stream) {
   if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   RETURN_IF_ERROR(LoadKernel(function));
+  if (const TensorValues* values = ActiveTensorValues()) values->note_launch();
   return Submit(stream, [] {
     ForgetAllContents();
     return CUDA_SUCCESS;

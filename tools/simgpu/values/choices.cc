@@ -51,11 +51,11 @@ bool Choice::MakeUp(std::span<const pytorch::Value> results) const {
     positions[i] = (first + row * per_row + i / stride_ % per_row) % candidates_;
   }
   Track(*chosen.storage());
-  Write(Place(chosen), positions.data(), certainty_);
+  Write(Elements(chosen), positions.data(), certainty_);
 
   const pytorch::Tensor& scores = *results.front().tensor();
   if (&scores != &chosen && IsSmall(scores)) {
-    const Place place(scores);
+    const Elements place(scores);
     Track(*scores.storage());
     Write(place, std::vector<char>(place.Bytes()).data(), Certainty::kMadeUp);
   }

@@ -28,6 +28,7 @@ struct TensorValues {
   void (*write)(uintptr_t to, const void* from, size_t size, Certainty certainty);
   // With 1 when a stream begins to capture a graph, and with -1 when it ends.
   void (*count_captures)(int change);
+  void (*note_launch)();  // of a kernel or a graph
 };
 
 // Null until PyTorch has started CUDA. The preloaded switch defines it.

@@ -72,16 +72,10 @@ void ForEachBlock(const pytorch::Value& value, const Visit& visit) {
   });
 }
 
-bool Works(const Operator& op) {
-  using Kind = Operator::Kind;
-  return op.communicates ||
-         (op.kind != Kind::kIgnored && op.kind != Kind::kAllocates && op.kind != Kind::kResizes);
-}
-
 }  // namespace
 
 void NoteArguments(const Operator& op, std::span<const pytorch::Value> arguments) {
-  if (!Works(op)) return;
+  if (!op.Works()) return;
   const bool is_outermost = depth++ == 0;
   static constinit thread_local std::vector<Storage*> read;
   read.clear();
@@ -107,7 +101,7 @@ void NoteArguments(const Operator& op, std::span<const pytorch::Value> arguments
 }
 
 bool NoteResults(const Operator& op, std::span<const pytorch::Value> results) {
-  if (Works(op)) depth = std::max(depth - 1, 0);
+  if (op.Works()) depth = std::max(depth - 1, 0);
   if (op.kind == Operator::Kind::kIgnored) return false;
   // Dropping a storage may take Python's lock, so that is done last, without ours.
   struct Freed {

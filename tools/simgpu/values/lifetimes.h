@@ -15,7 +15,7 @@ void NoteArguments(const Operator& op, std::span<const pytorch::Value> arguments
 // Gives whether a census is due now. `results` is empty if the operator threw.
 bool NoteResults(const Operator& op, std::span<const pytorch::Value> results);
 
-// One block that was alive at the moment. tools/fit/inside/lifetimes.py has the same fields.
+// One block that was alive at the moment. tools/trial/inside/lifetimes.py has the same fields.
 struct Reads {
   int64_t address;
   int64_t bytes;

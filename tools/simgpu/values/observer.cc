@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tools/simgpu/values/choices.h"
+#include "tools/simgpu/values/fingerprints.h"
 #include "tools/simgpu/values/interface.h"
 #include "tools/simgpu/values/lifetimes.h"
 #include "tools/simgpu/values/operators.h"
@@ -40,7 +41,7 @@ struct Pending : pytorch::Context {
 
   std::optional<TwinCall> twin;
   std::optional<Choice> choice;
-  std::vector<Place> written;
+  std::vector<Elements> written;
   Answers answers;
   std::vector<char> before_resize;
   Certainty certainty_before_resize = Certainty::kUnknown;
@@ -57,15 +58,15 @@ bool MayHaveValues(const Tensor& tensor) {
   return IsOnGpu(tensor) && tensor.storage()->bytes() <= kMostStorageBytes;
 }
 
-Place PlaceToForget(const Tensor& tensor) {
+Elements ElementsToForget(const Tensor& tensor) {
   const pytorch::Storage& storage = *tensor.storage();
-  return IsSmall(tensor) ? Place(tensor) : Place(storage.address(), storage.bytes());
+  return IsSmall(tensor) ? Elements(tensor) : Elements(storage.address(), storage.bytes());
 }
 
 bool UsesGpu(std::span<const Value> arguments) {
   bool uses = false;
   for (const Value& argument : arguments) {
-    uses |= argument.is_device() && static_cast<int8_t>(argument.payload) == 1;
+    uses |= argument.is_gpu_device();
     ForEachTensor(argument, [&](const Tensor& tensor) { uses |= IsOnGpu(tensor); });
     if (uses) break;
   }
@@ -109,7 +110,19 @@ std::unique_ptr<Pending> BeforeResize(const Tensor& tensor) {
   auto pending = std::make_unique<Pending>();
   const pytorch::Storage& storage = *tensor.storage();
   pending->certainty_before_resize =
-      Read(Place(storage.address(), storage.bytes()), pending->before_resize);
+      Read(Elements(storage.address(), storage.bytes()), pending->before_resize);
+  return pending;
+}
+
+std::unique_ptr<Pending> BeforeLargeRead(const Tensor& number) {
+  std::vector<char> bytes;
+  if (!IsOnGpu(number) || !IsSmall(number) || pytorch::IsInteger(number.dtype()) ||
+      Read(Elements(number), bytes) != Certainty::kUnknown) {
+    return nullptr;
+  }
+  auto pending = std::make_unique<Pending>();
+  pending->answers = {{int64_t{0x0101'0101'0101'0101} * kByteOfLargeFloats}, Certainty::kMadeUp};
+  answers = &pending->answers;
   return pending;
 }
 
@@ -118,6 +131,14 @@ std::unique_ptr<pytorch::Context> Before(const pytorch::Call& call) {
   if (entry == nullptr) return nullptr;
   const Operator& op = Operator::Of(*entry);
   if (gpuwatchTrial.listener != nullptr) NoteArguments(op, call.arguments());
+  if (gpuwatchTrial.takes_fingerprints != 0) {
+    if (const uint64_t read = FingerprintArguments(op, call.arguments())) {
+      gpuwatchTrial.last_read = read;
+      events |= kNumberRead;
+    }
+  }
+  if (op.reads_number && gpuwatchTrial.reads_large != 0)
+    return BeforeLargeRead(*call.arguments()[0].tensor());
   if (op.kind == Kind::kIgnored || op.kind == Kind::kAllocates) return nullptr;
   const std::span<const Value> arguments = call.arguments();
   if (arguments.size() != op.parameters.size() || !UsesGpu(arguments)) return nullptr;
@@ -134,7 +155,8 @@ std::unique_ptr<pytorch::Context> Before(const pytorch::Call& call) {
     ForEachTensor(arguments[i], [&](const Tensor& tensor) {
       if (!MayHaveValues(tensor)) return;
       if (captures > 0) TrackAsUnknowable(*tensor.storage());
-      if (HasValues(tensor.storage()->address())) kept().written.push_back(PlaceToForget(tensor));
+      if (HasValues(tensor.storage()->address()))
+        kept().written.push_back(ElementsToForget(tensor));
     });
   }
   if (captures > 0) return pending;
@@ -180,7 +202,7 @@ void GiveValues(const Pending& pending, std::span<const Value> results) {
 void MakeUpTrue(const Value& result) {
   const Tensor& tensor = *result.tensor();
   if (!IsOnGpu(tensor) || !IsSmall(tensor) || captures > 0) return;
-  const Place place(tensor);
+  const Elements place(tensor);
   std::vector<char> bytes;
   if (Read(place, bytes) == Certainty::kReal) return;
   bytes.assign(place.Bytes(), 1);
@@ -197,7 +219,7 @@ void AfterAllocation(const Tensor& tensor, const Pending* resized) {
   // What it gains may hold anything on hardware too.
   std::vector<char> bytes = resized->before_resize;
   bytes.resize(storage.bytes());
-  Write(Place(storage.address(), bytes.size()), bytes.data(), resized->certainty_before_resize);
+  Write(Elements(storage.address(), bytes.size()), bytes.data(), resized->certainty_before_resize);
 }
 
 void KeepValues(const Operator& op, const pytorch::Call& call, pytorch::Context* context) {
@@ -215,12 +237,12 @@ void KeepValues(const Operator& op, const pytorch::Call& call, pytorch::Context*
     ForEachTensor(result, [](const Tensor& tensor) {
       if (!MayHaveValues(tensor)) return;
       if (captures > 0) TrackAsUnknowable(*tensor.storage());
-      Forget(PlaceToForget(tensor));
+      Forget(ElementsToForget(tensor));
     });
   }
   if (op.tests_all && !results.empty() && !(pending && pending->twin)) MakeUpTrue(results[0]);
   if (pending == nullptr) return;
-  for (const Place& place : pending->written) Forget(place);
+  for (const Elements& place : pending->written) Forget(place);
   if (!results.empty()) GiveValues(*pending, results);
 }
 
@@ -229,6 +251,7 @@ void After(const pytorch::Call& call, pytorch::Context* context) {
   if (entry == nullptr) return;
   const Operator& op = Operator::Of(*entry);
   KeepValues(op, call, context);
+  if (gpuwatchTrial.takes_fingerprints != 0) FingerprintResults(call.results());
   if (op.validates && !call.results().empty()) MakeUpTrue(call.results()[0]);
   const auto listener = gpuwatchTrial.listener;
   if (listener == nullptr) return;
@@ -247,7 +270,7 @@ Certainty ReadOrAnswer(void* to, uintptr_t from, size_t size) {
     return answers->certainty;
   }
   std::vector<char> bytes;
-  const Certainty certainty = Read(Place(from, size), bytes);
+  const Certainty certainty = Read(Elements(from, size), bytes);
   std::ranges::copy(bytes, static_cast<char*>(to));
   gpuwatchTrial.bytes_to_host += static_cast<int64_t>(size);
   if (certainty < Certainty::kDrawn) events |= kMadeUpRead;
@@ -257,8 +280,9 @@ Certainty ReadOrAnswer(void* to, uintptr_t from, size_t size) {
 constexpr TensorValues kInterface = {
     .read = ReadOrAnswer,
     .write = [](uintptr_t to, const void* from, size_t size,
-                Certainty certainty) { Write(Place(to, size), from, certainty); },
+                Certainty certainty) { Write(Elements(to, size), from, certainty); },
     .count_captures = [](int change) { captures = std::max(captures + change, 0); },
+    .note_launch = [] { gpuwatchTrial.unseen_kernels |= static_cast<int>(!IsWithinOperator()); },
 };
 
 }  // namespace

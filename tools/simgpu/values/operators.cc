@@ -4,6 +4,8 @@
 #include <atomic>
 #include <initializer_list>
 
+#include "interpose/base/hash.h"
+
 namespace gpuwatch::simgpu::values {
 namespace {
 
@@ -26,7 +28,9 @@ Operator::Parameter ParseParameter(std::string_view text, bool keyword_only) {
   return {.name = name,
           .read = !(marked && keyword_only),
           .written = marked || name.starts_with("running_"),
-          .generator = text.starts_with("Generator")};
+          .generator = text.starts_with("Generator"),
+          .incidental = IsAmong(
+              name, {"compute_log_sumexp", "compute_logsumexp", "non_blocking", "pin_memory"})};
 }
 
 // `text` starts after the schema's opening bracket.
@@ -67,6 +71,9 @@ Operator Describe(const pytorch::Entry& entry) {
   Operator op = {&entry};
   std::string_view name = entry.name();
   const bool copies = op.copies = name == "aten::copy_";
+  op.identity = Hash().AddBytes(name.substr(0, name.size() - name.ends_with('_'))).value();
+  op.commutes = IsAmong(name, {"aten::add", "aten::add_", "aten::mul", "aten::mul_"});
+  op.reads_number = name == "aten::_local_scalar_dense";
   op.makes_one_hot = name == "aten::one_hot";
   op.attends = name == "aten::scaled_dot_product_attention";
   op.tests_all = name == "aten::all";
@@ -82,6 +89,10 @@ Operator Describe(const pytorch::Entry& entry) {
   if (own) name.remove_prefix(kOwnNamespace.size());
   op.kind = KindOf(name, results);
   op.parameters = ParseParameters(schema.substr(schema.find('(') + 1));
+  op.draws = !Has(name, "backward") &&
+             (Has(name, "dropout") || std::ranges::any_of(op.parameters, [](const auto& one) {
+                return one.generator || one.name.starts_with("dropout");
+              }));
   if (!op.parameters.empty() && IsAmong(name, {"copy_", "fill_", "zero_", "random_", "uniform_",
                                                "normal_", "bernoulli_", "exponential_"})) {
     op.parameters[0].read = false;

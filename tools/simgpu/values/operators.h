@@ -26,15 +26,26 @@ struct Operator {
     bool read;
     bool written;
     bool generator;
+    bool incidental;  // it has no part in the values of the results
   };
 
   // Made at first use, and kept for ever.
   static const Operator& Of(const pytorch::Entry& entry);
 
+  // Whether it runs a kernel or a collective of its own.
+  [[nodiscard]] bool Works() const {
+    return communicates ||
+           (kind != Kind::kIgnored && kind != Kind::kAllocates && kind != Kind::kResizes);
+  }
+
   const pytorch::Entry* entry;
+  uint64_t identity = 0;  // the same for its in-place and `out` forms
   Kind kind = Kind::kIgnored;
   bool communicates = false;
   bool copies = false;
+  bool commutes = false;
+  bool draws = false;
+  bool reads_number = false;
   bool makes_one_hot = false;
   bool attends = false;
   bool tests_all = false;

@@ -18,7 +18,9 @@ struct Kernel {
 namespace {
 
 constexpr uint32_t kTensorTag = 1;
+constexpr uint32_t kDoubleTag = 3;
 constexpr uint32_t kComplexTag = 4;
+constexpr uint32_t kIntegerTag = 5;
 // New kinds of number have moved these, but only all together.
 constexpr int kBoolAfterList = -4;
 constexpr int kStringAfterList = -2;
@@ -121,6 +123,17 @@ Value Value::False() { return {0, release.list_tag + kBoolAfterList}; }
 bool Value::is_list() const { return tag == release.list_tag; }
 bool Value::is_device() const { return tag == release.list_tag + kDeviceAfterList; }
 
+std::string_view Value::PlainBytes() const {
+  const auto* object = reinterpret_cast<const void*>(payload);
+  if (tag == kComplexTag) return {&Field<char>(object, (release.first_field + 15) / 16 * 16), 16};
+  if (tag == release.list_tag + kStringAfterList)
+    return Field<const char*>(object, release.first_field);
+  const size_t size = tag == kDoubleTag || tag == kIntegerTag
+                          ? sizeof(payload)
+                          : tag == release.list_tag + kBoolAfterList;
+  return {reinterpret_cast<const char*>(&payload), size};
+}
+
 Tensor* Value::tensor() const {
   auto* tensor = reinterpret_cast<Tensor*>(payload);
   return tag == kTensorTag && tensor->defined() ? tensor : nullptr;
@@ -174,6 +187,30 @@ Reference NewCpuGenerator(uint64_t seed) {
   Value generator = {.tag = release.list_tag + kGeneratorAfterList};
   release.new_generator(&generator.payload, seed);
   return Reference::Adopt(generator);
+}
+
+std::optional<std::array<uint64_t, 2>> GpuGeneratorState(Value generator, const Tensor* on_gpu,
+                                                         std::span<const Value> arguments) try {
+  static void* const kLibrary = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+  using Ask = uint64_t (*)(const void*);
+  static const auto kDefault = reinterpret_cast<void** (*)(int8_t)>(
+      dlsym(kLibrary, "_ZN2at4cuda6detail23getDefaultCUDAGeneratorEa"));
+  static const auto kSeed =
+      reinterpret_cast<Ask>(dlsym(kLibrary, "_ZNK2at17CUDAGeneratorImpl12current_seedEv"));
+  static const auto kOffset =
+      reinterpret_cast<Ask>(dlsym(kLibrary, "_ZNK2at17CUDAGeneratorImpl10get_offsetEv"));
+  const auto device = std::ranges::find_if(arguments, &Value::is_gpu_device);
+  if (!kDefault || !kSeed || !kOffset || (on_gpu == nullptr && device == arguments.end()))
+    return std::nullopt;
+  const int8_t index =
+      on_gpu != nullptr
+          ? Field<int8_t>(on_gpu->storage(), release.first_field + kDeviceAfterAddress + 1)
+          : static_cast<int8_t>(device->payload >> 8);
+  const void* state =
+      generator.is_counted() ? reinterpret_cast<void*>(generator.payload) : *kDefault(index);
+  return std::array{kSeed(state), kOffset(state)};
+} catch (const std::exception&) {
+  return std::nullopt;  // as while a graph is captured
 }
 
 const Entry& Entry::Named(const char* name, const char* overload) {

@@ -1,9 +1,11 @@
 #ifndef TOOLS_SIMGPU_VALUES_PYTORCH_H_
 #define TOOLS_SIMGPU_VALUES_PYTORCH_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -72,6 +74,11 @@ struct Value {
   [[nodiscard]] bool is_none() const { return tag == 0; }
   [[nodiscard]] bool is_list() const;
   [[nodiscard]] bool is_device() const;
+  [[nodiscard]] bool is_gpu_device() const {
+    return is_device() && static_cast<int8_t>(payload) == 1;
+  }
+  // Those of a number or a string. It is empty for anything else.
+  [[nodiscard]] std::string_view PlainBytes() const;
   // Null unless it is a defined tensor.
   [[nodiscard]] Tensor* tensor() const;
   [[nodiscard]] std::span<const Value> list() const;
@@ -119,6 +126,11 @@ class ListOf {
 // Contiguous, and not initialised.
 Reference NewCpuTensor(Sizes sizes, Dtype dtype);
 Reference NewCpuGenerator(uint64_t seed);
+
+// The seed and the offset of a GPU's generator, which is the default one if `generator` is None.
+// Nothing unless a tensor or a device among the arguments is on a GPU.
+std::optional<std::array<uint64_t, 2>> GpuGeneratorState(Value generator, const Tensor* on_gpu,
+                                                         std::span<const Value> arguments);
 
 // c10::KernelFunction.
 struct Kernel;

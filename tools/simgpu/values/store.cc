@@ -117,7 +117,7 @@ void Track(pytorch::Storage& storage, bool unknowable) {
 
 }  // namespace
 
-Place::Place(const pytorch::Tensor& tensor)
+Elements::Elements(const pytorch::Tensor& tensor)
     : address_(tensor.address()), run_bytes_(pytorch::ItemBytes(tensor.dtype())) {
   const size_t item_bytes = run_bytes_;
   if (tensor.count() == 0) {
@@ -137,13 +137,13 @@ Place::Place(const pytorch::Tensor& tensor)
   }
 }
 
-size_t Place::Bytes() const {
+size_t Elements::Bytes() const {
   size_t bytes = run_bytes_;
   for (const Step& step : steps_) bytes *= step.count;
   return bytes;
 }
 
-size_t Place::Extent() const {
+size_t Elements::Extent() const {
   size_t extent = run_bytes_;
   for (const Step& step : steps_) extent += (step.count - 1) * step.bytes;
   return extent;
@@ -159,7 +159,7 @@ bool HasValues(uintptr_t address) {
   return block != nullptr && !block->bytes.empty();
 }
 
-Certainty Read(const Place& place, std::vector<char>& to) {
+Certainty Read(const Elements& place, std::vector<char>& to) {
   to.clear();
   if (place.Bytes() == 0) return Certainty::kReal;
   Store& store = TheStore();
@@ -183,7 +183,7 @@ Certainty Read(const Place& place, std::vector<char>& to) {
   return Certainty::kUnknown;
 }
 
-void Write(const Place& place, const void* from, Certainty certainty) {
+void Write(const Elements& place, const void* from, Certainty certainty) {
   if (certainty == Certainty::kUnknown) return Forget(place);
   if (place.Bytes() == 0) return;
   Store& store = TheStore();
@@ -199,7 +199,7 @@ void Write(const Place& place, const void* from, Certainty certainty) {
   });
 }
 
-void Forget(const Place& place) {
+void Forget(const Elements& place) {
   if (place.Bytes() == 0) return;
   Store& store = TheStore();
   const std::lock_guard lock(store.mutex);

@@ -15,10 +15,10 @@ namespace gpuwatch::simgpu::values {
 inline constexpr size_t kMostStorageBytes = kMostIntegers * sizeof(int64_t);
 
 // Where some elements lie. They are read and written in the order of a contiguous tensor's.
-class Place {
+class Elements {
  public:
-  Place(uintptr_t address, size_t bytes) : address_(address), run_bytes_(bytes) {}
-  explicit Place(const pytorch::Tensor& tensor);
+  Elements(uintptr_t address, size_t bytes) : address_(address), run_bytes_(bytes) {}
+  explicit Elements(const pytorch::Tensor& tensor);
 
   [[nodiscard]] uintptr_t address() const { return address_; }
   // Of the elements alone, and from the first of them to the end of the last.
@@ -56,10 +56,10 @@ void TrackAsUnknowable(pytorch::Storage& storage);
 bool HasValues(uintptr_t address);
 
 // Gives nothing with kUnknown. Where only a part is known, the rest is zeros and made up.
-Certainty Read(const Place& place, std::vector<char>& to);
+Certainty Read(const Elements& place, std::vector<char>& to);
 // These do nothing outside a tracked storage.
-void Write(const Place& place, const void* from, Certainty certainty);
-void Forget(const Place& place);
+void Write(const Elements& place, const void* from, Certainty certainty);
+void Forget(const Elements& place);
 
 }  // namespace gpuwatch::simgpu::values
 

@@ -13,10 +13,11 @@ enum TrialEvent {
   kWatchedUpload = 16,
   kAttention = 32,  // whose memory depends on the generation of the card
   kCensusDue = 64,
+  kNumberRead = 128,  // the program has read a tensor as a number: see `last_read`
 };
 
-// What is shared with the Python code that `fit` runs in a trial. tools/fit/inside/simulator.py has
-// the same fields. In any other run they stay zero.
+// What is shared with the Python code that `fit` runs in a trial. tools/trial/inside/simulator.py
+// has the same fields. In any other run they stay zero.
 struct Trial {
   // Called with some TrialEvents, on the thread of the operator that caused them, as it returns.
   void (*listener)(int events);
@@ -29,6 +30,11 @@ struct Trial {
   int64_t census_at_bytes;
   // Numbers the user's line that is running. It is slow, so it is set only until that census.
   int64_t (*find_line)();
+  int64_t takes_fingerprints;
+  uint64_t last_read;      // its fingerprint
+  int64_t unseen_kernels;  // set once work is done that the fingerprints can't follow
+  // Unknown floats then read as large numbers, and not as zeros, so branches go the other way.
+  int64_t reads_large;
 };
 
 extern "C" Trial gpuwatchTrial;

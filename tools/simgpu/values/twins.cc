@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tools/simgpu/values/store.h"
+#include "tools/simgpu/values/trial.h"
 
 namespace gpuwatch::simgpu::values {
 namespace {
@@ -16,7 +17,7 @@ using pytorch::Value;
 char* BytesOf(const Tensor& on_cpu) { return reinterpret_cast<char*>(on_cpu.address()); }
 
 std::vector<char> Gather(const Tensor& on_cpu) {
-  const Place place(on_cpu);
+  const Elements place(on_cpu);
   std::vector<char> bytes(place.Bytes());
   char* next = bytes.data();
   place.ForEachRun([&](size_t offset, size_t size) {
@@ -46,7 +47,7 @@ bool IsSmall(const Tensor& tensor) {
   // A subclass that wraps other tensors, or a sharded weight, has sizes without memory.
   return tensor.count() == 0 ||
          (storage->address() != 0 &&
-          tensor.storage_offset() * item_bytes + Place(tensor).Extent() <= storage->bytes());
+          tensor.storage_offset() * item_bytes + Elements(tensor).Extent() <= storage->bytes());
 }
 
 std::optional<TwinCall> TwinCall::Of(const Operator& op, std::span<const Value> arguments) {
@@ -79,7 +80,7 @@ void TwinCall::Copy(const Tensor& tensor, bool read) {
   copy.dtype = tensor.dtype();
   if (!read) return;
   if (IsOnGpu(tensor)) {
-    inputs_ = std::min(inputs_, Read(Place(tensor), copy.bytes));
+    inputs_ = std::min(inputs_, Read(Elements(tensor), copy.bytes));
   } else {
     copy.bytes = Gather(tensor);
   }
@@ -99,7 +100,9 @@ std::vector<Reference> TwinCall::Run() const try {
   auto next_twin = [&, copy = tensors_.begin()]() mutable {
     const Value twin = *made.emplace_back(pytorch::NewCpuTensor(copy->sizes, copy->dtype));
     char* bytes = BytesOf(*twin.tensor());
-    if (copy->bytes.empty()) std::fill_n(bytes, twin.tensor()->storage()->bytes(), 0);
+    const bool is_large = gpuwatchTrial.reads_large != 0 && !pytorch::IsInteger(copy->dtype);
+    if (copy->bytes.empty())
+      std::fill_n(bytes, twin.tensor()->storage()->bytes(), is_large ? kByteOfLargeFloats : 0);
     std::ranges::copy((copy++)->bytes, bytes);
     return twin;
   };
@@ -138,7 +141,7 @@ bool TwinCall::Fill(std::span<const Value> results) const {
     if (twin == nullptr || twin->count() != result->count()) return false;
     const Reference converted = Convert(*twins[i], result->dtype());
     Track(*result->storage());
-    Write(Place(*result), Gather(*converted->tensor()).data(),
+    Write(Elements(*result), Gather(*converted->tensor()).data(),
           std::max(inputs_, Certainty::kMadeUp));
   }
   return true;

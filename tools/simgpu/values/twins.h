@@ -27,6 +27,9 @@ inline bool IsOnGpu(const pytorch::Tensor& tensor) {
   return tensor.storage() != nullptr && tensor.storage()->on_gpu();
 }
 
+// A float of any width that has only this byte is over 4.
+inline constexpr char kByteOfLargeFloats = 0x44;
+
 // Whether it may have values.
 bool IsSmall(const pytorch::Tensor& tensor);
 

@@ -1,0 +1,76 @@
+#include "tools/fix/guesses.h"
+
+namespace gpuwatch::fix {
+namespace {
+
+bool IsLess(int64_t after, int64_t before, double share) {
+  return static_cast<double>(after) < share * static_cast<double>(before);
+}
+
+bool SkipsWork(const Change& change, const Conduct& before, const Conduct& after) {
+  // The last batch may be dropped.
+  constexpr double kShare = 0.98;
+  if (!before.ended || !after.ended) return !before.models.empty() && after.models.empty();
+  const bool has_smaller_updates =
+      after.updates > 0 && after.first_examples < before.first_examples;
+  const auto is_gone = [&](const auto& entry) { return !after.models.contains(entry.first); };
+  if ((!has_smaller_updates && IsLess(after.samples, before.samples, kShare)) ||
+      std::ranges::any_of(before.models, is_gone)) {
+    return true;
+  }
+  if (!before.is_whole || !after.is_whole) return false;
+  const double smaller = has_smaller_updates ? static_cast<double>(after.first_examples) /
+                                                   static_cast<double>(before.first_examples)
+                                             : 1;
+  if (IsLess(after.updates, before.updates, kShare) ||
+      IsLess(after.Rows(), before.Rows(), kShare * smaller)) {
+    return true;
+  }
+  // Outside the models, only the sum of its tensors tells a smaller piece from a smaller job.
+  return change.kind == Change::kSize && !HasSmallerCalls(before, after) &&
+         !HasOtherInputs(before, after) && IsLess(after.requested, before.requested, 0.9);
+}
+
+bool AltersOutput(const Conduct& before, const Conduct& after) {
+  // In training, what a model returns goes into the loss, and follows the size of its input.
+  if (after.backwards > 0 && HasOtherInputs(before, after)) return false;
+  return AnyModel(before, after, [](auto& a, auto& b) { return ShapesDiffer(a.output, b.output); });
+}
+
+}  // namespace
+
+std::string WhyUnwanted(const Change& change, const Conduct& before, const Conduct& after) {
+  // A table of positions shrinks with the length.
+  const double leeway = HasOtherInputs(before, after) ? 0.95 : 1;
+  if (IsLess(after.first_learned, before.first_learned, leeway) ||
+      (after.ended && (IsLess(after.learned, before.learned, leeway) ||
+                       IsLess(after.reached, before.reached, leeway)))) {
+    return "it stops some weights from learning";
+  }
+  if (change.kind == Change::kKnown) return "";
+  if (change.kind == Change::kSplit && after.updates > 0 &&
+      after.first_examples < before.first_examples) {
+    return "it doesn't keep the size of an update";
+  }
+  if (AnyModel(before, after,
+               [&](auto& a, auto& b) { return IsLess(b.weights, a.weights, leeway); })) {
+    return "it makes the model itself smaller";
+  }
+  // A number that only happens to equal the batch's size may be one of the model's own.
+  if (change.kind == Change::kSize && !change.last_resort && !before.models.empty() &&
+      !HasSmallerCalls(before, after) && !HasOtherInputs(before, after)) {
+    return "it isn't the size of a batch";
+  }
+  if (SkipsWork(change, before, after)) return "it skips a part of the work";
+  return AltersOutput(before, after) ? "it alters the shape of an output" : "";
+}
+
+std::string WhyDrastic(const Conduct& before, const Conduct& after) {
+  if (!before.algorithms.empty() && !after.algorithms.empty() &&
+      before.algorithms != after.algorithms) {
+    return "it replaces the optimizer";
+  }
+  return HasOtherInputs(before, after) ? "it shrinks the input" : "";
+}
+
+}  // namespace gpuwatch::fix

@@ -1,0 +1,250 @@
+#include "tools/fix/judge.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/nvml/host.h"
+#include "report/prose/words.h"
+
+namespace gpuwatch::fix {
+namespace {
+
+using absl::StrCat;
+using trial::Ending;
+using trial::Measurement;
+using enum Effect;
+
+// A CPU fills about a gigabyte of new memory in a second.
+constexpr Bytes kMostComputedAtOnce = 8 * kGiB;
+constexpr Bytes kMostComputedInAll = 40 * kGiB;
+
+constexpr std::pair<const char*, const char*> kPlaces[] = {
+    {kWeights, "the weights"},
+    {kBuffers, "the models' buffers"},
+    {kHost, "the numbers that it reads or saves"},
+    {kOutputs, "the models' outputs"},
+    {kText, "the text that it prints or writes"}};
+
+template <typename Test>
+std::string PlacesWhere(Test test) {
+  std::vector<std::string> words;
+  for (const auto& [place, text] : kPlaces) {
+    if (test(place)) words.emplace_back(text);
+  }
+  return List(words);
+}
+
+class Hearing {
+ public:
+  Hearing(Subject& baseline, Subject& candidate, bool may_run)
+      : baseline_(baseline),
+        candidate_(candidate),
+        may_run_(may_run),
+        old_(ConductOf(baseline.Usual())),
+        new_(ConductOf(candidate.Usual())) {}
+
+  Evidence Decide() {
+    if (old_.python.empty() || baseline_.Usual().gpus.empty() || candidate_.Usual().gpus.empty()) {
+      return Unchecked("gpuwatch can compare only what PyTorch computes on a GPU");
+    }
+    if (std::string how = CompareCounts(old_, new_); !how.empty()) {
+      return {kChangesResults, Evidence::kCounts, std::move(how)};
+    }
+    skipped_ = baseline_.Usual().seen.skipped_steps + candidate_.Usual().seen.skipped_steps > 0;
+    if (skipped_ && !may_run_) return Unchecked("the trials skipped other steps");
+    before_ = FingerprintsOf(skipped_ ? baseline_.Comparable() : baseline_.Usual());
+    after_ = FingerprintsOf(skipped_ ? candidate_.Comparable() : candidate_.Usual());
+    if (before_.unseen_kernels || after_.unseen_kernels) {
+      return Unchecked("it runs kernels that gpuwatch can't follow, as torch.compile makes");
+    }
+    differing_ = Differing(before_, after_);
+    if (!may_run_)
+      return differing_.empty() && !HasChoice() ? ByFingerprints()
+                                                : Unchecked("it computes in another way");
+    const Evidence evidence = differing_.empty() ? ByFingerprints() : ByDifferences();
+    return evidence.effect <= kRounding && HasChoice() ? OnOtherSide(evidence) : evidence;
+  }
+
+ private:
+  [[nodiscard]] Evidence Unchecked(const std::string& why) const {
+    return {kUnchecked,
+            Evidence::kNothing,
+            StrCat("That wasn't checked, because ", why, "."),
+            {},
+            differing_};
+  }
+
+  [[nodiscard]] std::string Differences() const {
+    return PlacesWhere([&](const char* place) {
+      return std::ranges::any_of(differing_,
+                                 [&](const std::string& one) { return one.starts_with(place); });
+    });
+  }
+
+  bool HasChoice() {
+    return baseline_.Usual().seen.has_made_up_choice || candidate_.Usual().seen.has_made_up_choice;
+  }
+
+  Evidence ByFingerprints() {
+    if (!before_.ended || !after_.ended)
+      return Unchecked("a trial was stopped before its end, though the two agreed until then");
+    const auto in_both = [&](const char* place) {
+      return before_.Reached(place) && after_.Reached(place);
+    };
+    if (!in_both(kWeights) && !in_both(kHost) && !in_both(kOutputs)) {
+      return Unchecked("the program reads none of its results");
+    }
+    if (!HasChoice() && !candidate_.Usual().seen.doubts.empty())
+      return Unchecked(candidate_.Usual().seen.doubts.front());
+    return {kSame, Evidence::kFingerprints,
+            StrCat("With and without it, the same operations on the same data made ",
+                   PlacesWhere(in_both), ".")};
+  }
+
+  // Takes out the places at which two runs of the baseline differ too. Gives whether there were
+  // any.
+  bool DropUnsteady() {
+    const auto unsteady = Differing(before_, FingerprintsOf(baseline_.Again(skipped_)));
+    return std::erase_if(differing_,
+                         [&](const std::string& place) { return unsteady.contains(place); }) > 0;
+  }
+
+  Evidence ByDifferences() {
+    const bool in_other_pieces = HasSmallerCalls(old_, new_);
+    // Results read as zeros, so rounding can't alter what is printed. Smaller batches can.
+    if (in_other_pieces) differing_.erase(kText);
+    const std::set<std::string> found = differing_;
+    const bool only_state = differing_.contains(kBuffers) && !differing_.contains(kWeights);
+    if (differing_.contains(kText) || only_state) {
+      DropUnsteady();
+      if (differing_.contains(kText) || (only_state && differing_.contains(kBuffers))) {
+        return {kChangesResults,
+                Evidence::kFingerprints,
+                StrCat("It alters ", Differences(), "."),
+                {},
+                differing_};
+      }
+      if (differing_.empty() && found == std::set<std::string>{kText}) return ByFingerprints();
+      differing_ = found;
+      differing_.erase(kText);
+    }
+    const Evidence evidence = ByValues(in_other_pieces);
+    if (evidence.effect != kChangesResults || !DropUnsteady()) return evidence;
+    return Unchecked("two runs of the unchanged program differ too");
+  }
+
+  // The part of the run in which the differences show, or nothing if that is too far in.
+  [[nodiscard]] std::optional<nlohmann::json> Window(bool in_other_pieces) const {
+    nlohmann::json window = {
+        {"wanted", nlohmann::json::object()}, {"ends", false}, {"updates", false}};
+    if (differing_.contains(kWeights) && old_.updates > 0) {
+      window["updates"] = true;
+      return DiffersAtOnce(before_, after_, kWeights) ? std::optional(window) : std::nullopt;
+    }
+    window["ends"] =
+        old_.is_whole && std::max(old_.requested, new_.requested) <= kMostComputedInAll;
+    // Batches that are padded to their longest example don't line up with smaller ones.
+    const bool are_padded =
+        in_other_pieces && AnyModel(old_, new_, [](auto& a, auto& b) {
+          return std::ranges::count(a.output, -1) + std::ranges::count(b.output, -1) > 0;
+        });
+    for (const std::string& place : differing_) {
+      if (!place.starts_with(kOutputs) || are_padded) continue;
+      if (!window["ends"] && !DiffersAtOnce(before_, after_, place)) return std::nullopt;
+      window["wanted"][place] = 0;
+    }
+    return window["ends"] || !window["wanted"].empty() ? std::optional(window) : std::nullopt;
+  }
+
+  [[nodiscard]] std::string WhyNotComputable() const {
+    const Measurement& run = baseline_.Usual();
+    if (!old_.ended || !new_.ended) return "a trial was stopped before its end";
+    if (run.seen.has_hollow_download) return "only the shapes of its weights were downloaded";
+    if (run.gpus.size() > 1 || run.Fullest().contexts > 1)
+      return "it has several GPUs or processes";
+    const bool is_large =
+        run.Fullest().in_use > std::min(kMostComputedAtOnce, HostMemoryFree(getpid()) / 3);
+    return is_large ? "it is too large for the CPU" : "";
+  }
+
+  Evidence ByValues(bool in_other_pieces) {
+    const auto not_computed = [&](const std::string& why) {
+      return Unchecked(StrCat("it computes ", Differences(),
+                              " in another way, and the values couldn't be compared: ", why));
+    };
+    if (const std::string why = WhyNotComputable(); !why.empty()) return not_computed(why);
+    auto window = Window(in_other_pieces);
+    if (!window) return not_computed("they come too late in the run for the CPU");
+    const Values before = ValuesOf(baseline_.Computed(window->dump()));
+    if (!before.why_not.empty()) return not_computed(before.why_not);
+    for (const auto& [name, sketch] : before.sketches) {
+      if (name.starts_with(kOutputs)) (*window)["wanted"][name] = sketch.count;
+    }
+    const Values after = ValuesOf(candidate_.Computed(window->dump()));
+    if (!after.why_not.empty()) return not_computed(after.why_not);
+    const auto distance = CompareValues(before, after, in_other_pieces);
+    if (!distance) return not_computed("it has no results but zeros");
+    if (!distance->is_rounding && before.draws != after.draws)
+      return not_computed("the two draw other random numbers");
+    const char* part = (*window)["updates"] ? "for two updates"
+                       : before.ended       ? "to the end"
+                                            : "for the first calls";
+    const std::string by =
+        std::isinf(distance->share)
+            ? "in their number, or in how many are finite"
+            : absl::StrFormat("by %s%.2g%%", distance->is_rounding ? "only " : "",
+                              100 * distance->share);
+    return {distance->is_rounding ? kRounding : kChangesResults, Evidence::kValues,
+            StrCat("Computed on the CPU ", part, ", with and without it, ", distance->of,
+                   " differed ", by, "."),
+            distance->share, differing_};
+  }
+
+  Evidence OnOtherSide(const Evidence& evidence) {
+    const Measurement& before = baseline_.OtherSide();
+    const Measurement& after = candidate_.OtherSide();
+    constexpr char kWhere[] = "Where a result sends it down another branch, ";
+    if (after.ending == Ending::kFailed && before.ending != Ending::kFailed) {
+      return {kChangesResults, Evidence::kFingerprints, StrCat(kWhere, "the program fails.")};
+    }
+    const auto& doubts = candidate_.Usual().seen.doubts;
+    const auto lasting = std::ranges::find_first_of(doubts, after.seen.doubts);
+    if (lasting != doubts.end()) return Unchecked(*lasting);
+    if (before.ending != Ending::kFinished || after.ending != Ending::kFinished) {
+      return Unchecked(
+          "a made-up result chooses a branch, and the other side didn't run to its end");
+    }
+    if (std::string how = CompareCounts(ConductOf(before), ConductOf(after)); !how.empty()) {
+      return {kChangesResults, Evidence::kCounts, std::move(how)};
+    }
+    std::set<std::string> more = Differing(FingerprintsOf(before), FingerprintsOf(after));
+    std::erase_if(more,
+                  [&](const std::string& place) { return evidence.differing.contains(place); });
+    if (more.empty()) return evidence;
+    differing_ = more;
+    return Unchecked(StrCat("it computes ", Differences(),
+                            " in another way where a result sends it down another branch"));
+  }
+
+  Subject& baseline_;
+  Subject& candidate_;
+  const bool may_run_;
+  const Conduct old_;
+  const Conduct new_;
+  bool skipped_ = false;
+  Fingerprints before_;
+  Fingerprints after_;
+  std::set<std::string> differing_;
+};
+
+}  // namespace
+
+Evidence Judge(Subject& baseline, Subject& candidate, bool may_run) {
+  return Hearing(baseline, candidate, may_run).Decide();
+}
+
+}  // namespace gpuwatch::fix

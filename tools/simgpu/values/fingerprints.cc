@@ -1,0 +1,304 @@
+#include "tools/simgpu/values/fingerprints.h"
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "interpose/base/hash.h"
+#include "tools/simgpu/values/store.h"
+#include "tools/simgpu/values/trial.h"
+#include "tools/simgpu/values/twins.h"
+
+namespace gpuwatch::simgpu::values {
+namespace {
+
+using pytorch::Storage;
+using pytorch::Tensor;
+using pytorch::Value;
+
+// What a storage holds: `value` is the fingerprint of the tensor that has this layout in it.
+struct Print {
+  uint64_t value = 0;
+  uint64_t layout = 0;
+};
+
+bool IsContiguous(const Tensor& tensor) {
+  int64_t expected = 1;
+  for (size_t d = tensor.sizes().size(); d-- > 0; expected *= tensor.sizes()[d]) {
+    if (tensor.sizes()[d] != 1 && tensor.strides()[d] != expected) return false;
+  }
+  return true;
+}
+
+bool FillsStorage(const Tensor& tensor) {
+  const size_t item_bytes = pytorch::ItemBytes(tensor.dtype());
+  return tensor.storage_offset() == 0 && tensor.count() * item_bytes == tensor.storage()->bytes();
+}
+
+// It is 0 for all of a storage in order, whatever its shape or type. So a tensor that is saved or
+// copied as bytes keeps its fingerprint.
+uint64_t LayoutOf(const Tensor& tensor) {
+  const bool is_contiguous = IsContiguous(tensor);
+  if (is_contiguous && FillsStorage(tensor)) return 0;
+  Hash hash;
+  hash.Add(tensor.storage_offset()).Add(tensor.count(), static_cast<uint32_t>(tensor.dtype()));
+  for (size_t d = 0; !is_contiguous && d < tensor.sizes().size(); ++d) {
+    if (tensor.sizes()[d] != 1) hash.Add(tensor.sizes()[d]).Add(tensor.strides()[d]);
+  }
+  return hash.value();
+}
+
+// Of a large one, only evenly spread samples are read. Most are weights, which may be hollow.
+uint64_t HashOfBytes(const char* bytes, size_t size) {
+  constexpr size_t kMostReadWhole = 1 << 20;
+  constexpr size_t kSamples = 64;
+  constexpr size_t kSampleBytes = 1024;
+  if (size <= kMostReadWhole) return Hash().AddBytes({bytes, size}).value();
+  Hash hash;
+  for (size_t i = 0; i <= kSamples; ++i) {
+    hash.AddBytes({bytes + (size - kSampleBytes) / kSamples * i, kSampleBytes});
+  }
+  return hash.value();
+}
+
+uint64_t HashOfValues(const Tensor& on_cpu) {
+  const Storage& storage = *on_cpu.storage();
+  const Elements elements(on_cpu);
+  const size_t item_bytes = pytorch::ItemBytes(on_cpu.dtype());
+  if (storage.address() == 0 || on_cpu.count() == 0 ||
+      on_cpu.storage_offset() * item_bytes + elements.Extent() > storage.bytes()) {
+    return 1;
+  }
+  const auto* first = reinterpret_cast<const char*>(on_cpu.address());
+  if (item_bytes > 0 && IsContiguous(on_cpu)) return HashOfBytes(first, elements.Bytes());
+  const size_t extent = item_bytes > 0 ? elements.Extent() : storage.bytes();
+  return Hash().Add(HashOfBytes(first, extent)).Add(LayoutOf(on_cpu)).value();
+}
+
+class Prints {
+ public:
+  static Prints& All() {
+    static auto* const kAll = new Prints;  // never destroyed: operators run until the very end
+    return *kAll;
+  }
+
+  bool Follows(const Tensor& tensor) {
+    return IsOnGpu(tensor) || (tensor.storage() != nullptr && Find(tensor.storage()).value != 0);
+  }
+
+  // Of its elements in order. Memory on the GPU that was never written has one fingerprint too.
+  uint64_t ContentOf(const Tensor& tensor) {
+    if (tensor.storage() == nullptr) return 1;
+    const Print print = Find(tensor.storage());
+    if (print.value == 0) return tensor.storage()->on_cpu() ? HashOfValues(tensor) : 1;
+    const uint64_t layout = LayoutOf(tensor);
+    return layout == print.layout ? print.value
+                                  : Hash().Add(print.value).Add(print.layout).Add(layout).value();
+  }
+
+  // What its storage will hold once `value` has been written to the tensor.
+  Print AfterWrite(const Tensor& tensor, uint64_t value) {
+    const uint64_t layout = LayoutOf(tensor);
+    Print old = Find(tensor.storage());
+    if (FillsStorage(tensor) || (old.value != 0 && old.layout == layout)) return {value, layout};
+    if (const Storage& storage = *tensor.storage(); old.value == 0 && storage.on_cpu()) {
+      old.value = HashOfBytes(reinterpret_cast<const char*>(storage.address()), storage.bytes());
+    }
+    return old.value == 0 ? Print{value, layout}
+                          : Print{Hash().Add(old.value).Add(layout).Add(value).value(), old.layout};
+  }
+
+  void Set(Storage* storage, Print print) {
+    std::vector<Storage*> freed;
+    {
+      const std::lock_guard lock(mutex_);
+      if (prints_.insert_or_assign(storage, print).second) storage->AddWeakReference();
+      if (prints_.size() < sweep_at_) return;
+      std::erase_if(prints_, [&](const auto& entry) {
+        return entry.first->address() == 0 && freed.emplace_back(entry.first) != nullptr;
+      });
+      sweep_at_ = 2 * prints_.size() + kFewestSwept;
+    }
+    // This may take Python's lock, so it is done without ours.
+    std::ranges::for_each(freed, &Storage::DropWeakReference);
+  }
+
+ private:
+  static constexpr size_t kFewestSwept = 256;
+
+  Print Find(Storage* storage) {
+    const std::lock_guard lock(mutex_);
+    const auto found = prints_.find(storage);
+    return found == prints_.end() ? Print{} : found->second;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<Storage*, Print> prints_;  // each with a weak reference
+  size_t sweep_at_ = kFewestSwept;
+};
+
+uint64_t FingerprintOf(const Tensor& tensor) {
+  Hash hash;
+  hash.Add(Prints::All().ContentOf(tensor), static_cast<uint32_t>(tensor.dtype()));
+  for (const int64_t size : tensor.sizes()) hash.Add(size);
+  return hash.value();
+}
+
+uint64_t HashOf(const Value& value) {  // NOLINT(misc-no-recursion)
+  if (const Tensor* tensor = value.tensor()) return FingerprintOf(*tensor);
+  if (!value.is_list()) return Hash().AddBytes(value.PlainBytes()).value();
+  Hash hash;
+  for (const Value& element : value.list()) hash.Add(HashOf(element));
+  return hash.value();
+}
+
+// The state of the generator, if the operator is about to draw from it.
+uint64_t ChanceIn(const Operator& op, std::span<const Value> arguments, const Tensor* on_gpu) {
+  Value generator;
+  for (size_t i = 0; i < op.parameters.size(); ++i) {
+    if (op.parameters[i].generator) generator = arguments[i];
+    if (op.parameters[i].name.starts_with("dropout") && arguments[i].payload == 0) return 0;
+  }
+  // The CPU's generator isn't read, so there no draw is taken to repeat another.
+  static constinit std::atomic<uint64_t> draws = 0;
+  const auto state = pytorch::GpuGeneratorState(generator, on_gpu, arguments);
+  return state ? Hash().AddRecord(*state).value() : ++draws;
+}
+
+uint64_t HashOfCall(const Operator& op, std::span<const Value> arguments, const Tensor* on_gpu) {
+  if (op.copies) {
+    const Tensor& to = *arguments[0].tensor();
+    const Tensor& from = *arguments[1].tensor();
+    if (to.dtype() == from.dtype() && to.count() == from.count())
+      return Prints::All().ContentOf(from);
+  }
+  static constinit thread_local std::vector<uint64_t> hashes;
+  hashes.clear();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (i >= op.parameters.size() || (op.parameters[i].read && !op.parameters[i].incidental)) {
+      hashes.push_back(HashOf(arguments[i]));
+    }
+  }
+  // The backward pass adds two gradients in whichever order they come.
+  if (op.commutes && (arguments.size() == 2 || arguments[2].payload == 1)) {
+    std::sort(hashes.begin(), hashes.begin() + 2);
+  }
+  Hash hash;
+  for (const uint64_t one : hashes) hash.Add(one);
+  return hash.Add(op.identity).Add(op.draws ? ChanceIn(op, arguments, on_gpu) : 0).value();
+}
+
+// An operator that is running. Those that it calls come after it on the stack.
+struct Running {
+  uint64_t hash = 0;  // 0 if its results are left as those operators made them
+  bool works = false;
+  bool keeps_content = false;
+  size_t first_write = 0;
+};
+struct PendingWrite {
+  Storage* storage;  // with a weak reference
+  Print print;
+};
+constinit thread_local std::vector<Running> running;
+constinit thread_local std::vector<PendingWrite> writes;
+constinit thread_local int working = 0;
+
+uint64_t HashOfResult(const Running& call, const Tensor& result, uint32_t place) {
+  if (call.keeps_content) return call.hash;
+  return Hash().Add(call.hash, place).Add(static_cast<uint64_t>(result.dtype())).value();
+}
+
+}  // namespace
+
+bool IsWithinOperator() { return working > 0; }
+
+uint64_t FingerprintArguments(const Operator& op, std::span<const Value> arguments) {
+  Prints& prints = Prints::All();
+  Running& call = running.emplace_back(Running{.first_write = writes.size()});
+  const Tensor* on_gpu = nullptr;
+  bool follows = false;
+  bool is_wrapped = false;
+  bool is_sparse = false;
+  for (const Value& argument : arguments) {
+    follows |= argument.is_gpu_device();
+    ForEachTensor(argument, [&](const Tensor& tensor) {
+      if (IsOnGpu(tensor)) on_gpu = &tensor;
+      follows = follows || prints.Follows(tensor);
+      is_sparse |= tensor.storage() == nullptr;
+      is_wrapped |= IsOnGpu(tensor) && tensor.storage()->address() == 0 && tensor.count() > 0;
+    });
+  }
+  // A subclass that wraps other tensors does its work by operators on those.
+  if (!follows || is_wrapped) return 0;
+  if (op.reads_number) return working == 0 ? FingerprintOf(*arguments[0].tensor()) : 0;
+  call.works = op.Works();
+  if (call.works && is_sparse) gpuwatchTrial.unseen_kernels = 1;
+  // On the CPU, an operator with no kernel for CUDA may still compute.
+  if (!call.works && (on_gpu != nullptr || op.kind != Operator::Kind::kIgnored)) return 0;
+  working += static_cast<int>(call.works);
+  call.hash = HashOfCall(op, arguments, on_gpu);
+  call.keeps_content = op.copies;
+  uint32_t place = 0;
+  for (size_t i = 0; call.works && i < arguments.size(); ++i) {
+    // An `out` argument may yet be resized, and is among the results.
+    if (!op.communicates && (!op.parameters[i].written || (i > 0 && !op.parameters[i].read)))
+      continue;
+    ForEachTensor(arguments[i], [&](const Tensor& tensor) {
+      if (tensor.storage() == nullptr || tensor.count() == 0) return;
+      // What is changed in place is the first result, as it is for the operator's plain form.
+      const uint32_t number = i == 0 ? place++ : ~place++;
+      writes.push_back(
+          {tensor.storage(), prints.AfterWrite(tensor, HashOfResult(call, tensor, number))});
+      tensor.storage()->AddWeakReference();
+    });
+  }
+  return op.kind == Operator::Kind::kCompares && working == 1 ? call.hash : 0;
+}
+
+void FingerprintResults(std::span<const Value> results) {
+  if (running.empty()) return;
+  const Running call = running.back();
+  running.pop_back();
+  working -= static_cast<int>(call.works);
+  Prints& prints = Prints::All();
+  const std::span written = std::span(writes).subspan(call.first_write);
+  uint32_t place = 0;
+  for (const Value& result : call.hash == 0 ? std::span<const Value>() : results) {
+    ForEachTensor(result, [&](const Tensor& tensor) {
+      const uint64_t value = HashOfResult(call, tensor, place++);
+      Storage* storage = tensor.storage();
+      if (storage == nullptr || storage->address() == 0 ||
+          (!call.works && prints.Follows(tensor)) ||
+          std::ranges::count(written, storage, &PendingWrite::storage) > 0) {
+        return;
+      }
+      prints.Set(storage, prints.AfterWrite(tensor, value));
+    });
+  }
+  // Several parts of one storage may be written, as the weights in a flat buffer are.
+  for (size_t i = 0; i < written.size(); ++i) {
+    Print print = written[i].print;
+    if (i > 0 && written[i - 1].storage == written[i].storage) {
+      written[i].print.value = print.value =
+          Hash().Add(written[i - 1].print.value).Add(print.value).value();
+    }
+    prints.Set(written[i].storage, print);
+  }
+  for (const PendingWrite& write : written) write.storage->DropWeakReference();
+  writes.resize(call.first_write);
+}
+
+uint64_t gpuwatchFingerprint(const Tensor* const* tensors, int64_t count) {
+  Hash hash;
+  bool follows = false;
+  for (const Tensor* tensor : std::span(tensors, count)) {
+    follows = follows || Prints::All().Follows(*tensor);
+  }
+  for (const Tensor* tensor : std::span(tensors, follows ? count : 0))
+    hash.Add(FingerprintOf(*tensor));
+  return follows ? hash.value() : 0;
+}
+
+}  // namespace gpuwatch::simgpu::values

@@ -1,0 +1,126 @@
+"""Gathers the fingerprints that reach the weights, the buffers, the host and the files.
+
+tools/simgpu/values/fingerprints.h says what they are, and tools/fix/comparisons.h compares them.
+"""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import contextlib
+import ctypes
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from .notes import is_wanted, starters
+from .patching import around
+from .simulator import library, shared
+from .source import is_users, outwards
+
+# A line about time or memory is expected to differ, and so is how a tensor says where it is.
+_MEASURES = re.compile(
+    r"\d\s*([mµn]?s|secs?|seconds?|min|[kmgt]i?b?|bytes)\b|/s(ec)?\b|\d:\d\d|time|took|elapsed|eta\b"
+    r"|speed|through|latency|mem|alloc|reserved|peak|pid\b",
+    re.IGNORECASE,
+)
+_WHEREABOUTS = re.compile(r",\s*(device|grad_fn|requires_grad)=[^,)]*|0x[0-9a-f]+|cuda(:\d+)?|cpu")
+_LARGEST_TEXT_FILE = 1 << 20
+
+library.gpuwatchFingerprint.restype = ctypes.c_uint64
+
+
+class Stream:
+    """The fingerprints that have reached one place, each counted once and in any order."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+        self.digest = 0
+        self.marks: list[int] = []  # the digest after 1, 2, 4 and so on, for a run that is stopped
+
+    def add(self, fingerprint: int) -> None:
+        if fingerprint and fingerprint not in self._seen:
+            self._seen.add(fingerprint)
+            self.digest = (self.digest + fingerprint) % (1 << 64)
+            if len(self._seen) == 1 << len(self.marks):
+                self.marks.append(self.digest)
+
+
+_streams: dict[str, Stream] = collections.defaultdict(Stream)
+_text_files: set[str] = set()
+_is_printing = False
+# The latest line that the user's code has printed, apart from those about time or memory.
+last_line = ""
+
+
+def add(stream: str, tensors: Iterable[Any]) -> None:
+    if shared.takes_fingerprints:
+        handles = [tensor._cdata for tensor in tensors]
+        array = (ctypes.c_void_p * len(handles))(*handles)
+        _streams[stream].add(library.gpuwatchFingerprint(array, ctypes.c_int64(len(handles))))
+
+
+def add_read(fingerprint: int) -> None:
+    if not _is_printing:
+        _streams["host"].add(fingerprint)
+
+
+def _add_text(text: str) -> None:
+    global last_line
+    for line in _WHEREABOUTS.sub("", text).splitlines():
+        if line.strip() and not _MEASURES.search(line):
+            last_line = line
+            _streams["text"].add(zlib.crc32("".join(line.split()).encode(errors="replace")))
+
+
+def totals(ended: bool) -> dict[str, Any]:
+    for path in _text_files if ended else ():
+        with contextlib.suppress(OSError, UnicodeError), open(path) as file:
+            _add_text(file.read(_LARGEST_TEXT_FILE))
+    streams = {name: {"digest": it.digest, "marks": it.marks} for name, it in _streams.items()}
+    return {"streams": streams, "unseen_kernels": bool(shared.unseen_kernels)}
+
+
+def follow_file(path: object, mode: object) -> None:
+    """For a file that is being opened. What a library writes may hold its own settings."""
+    caller = next(outwards(sys._getframe()), None)
+    is_own = caller is not None and is_users(caller.f_code.co_filename)
+    if is_own and mode in ("w", "a", "x") and isinstance(path, (str, os.PathLike)):
+        _text_files.add(os.path.abspath(path))
+
+
+def _switch_on() -> None:
+    shared.takes_fingerprints = not is_wanted("compute")
+
+
+def start(torch: Any) -> None:
+    starters.append(_switch_on)
+    _switch_on()
+
+    def read(method: Any, tensor: Any, /, *arguments: Any, **options: Any) -> Any:
+        global _is_printing
+        if _is_printing or method.__name__ == "data_ptr" and not tensor.is_cpu:
+            return method(tensor, *arguments, **options)
+        add("host", [tensor])
+        # To print a tensor reads parts of it, in a way that depends on its device.
+        _is_printing = method.__name__ == "__repr__"
+        try:
+            return method(tensor, *arguments, **options)
+        finally:
+            _is_printing = False
+
+    # These let values out without an operator. Pickling is how torch.save writes a file.
+    for name in ["numpy", "tolist", "data_ptr", "__dlpack__", "__reduce_ex__", "__repr__"]:
+        around(torch, f"Tensor.{name}")(read)
+
+    @around(builtins, "print")
+    def _(print: Any, /, *things: Any, **options: Any) -> None:
+        caller = next(outwards(sys._getframe()), None)
+        # What is printed before any work is mostly the options, which a change may set.
+        if caller and is_users(caller.f_code.co_filename) and torch.cuda.is_initialized():
+            things = tuple(map(str, things))
+            _add_text(" ".join(things))
+        print(*things, **options)

@@ -1,0 +1,1 @@
+"""What runs in every simulated run, and not only in a trial."""

@@ -1,0 +1,74 @@
+"""Imports a script's libraries once, and then runs each trial in a forked copy of this process.
+
+Most of a short trial is its imports. preloading.py has found those that may be made in advance, and
+tools/trial/supervisor.cc is the other side.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import signal
+import socket
+import struct
+import sys
+import time
+
+from . import notes, preloading
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def _preload(imports: list[preloading.Import]) -> bool:
+    """Gives whether this process can still be copied."""
+    before = preloading.unshareable()
+    try:
+        for name, parts in imports:
+            __import__(name, fromlist=parts)
+    except Exception:
+        return False
+    return preloading.unshareable() == before
+
+
+def _become_trial(request: bytes, standard_input: int, supervisor: int) -> None:
+    while os.getppid() != supervisor:
+        time.sleep(0.001)
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    os.setpgid(0, 0)
+    os.dup2(standard_input, 0)
+    os.close(standard_input)
+    variables, _, words = request.partition(b"\0")
+    os.environ.update(json.loads(variables))
+    command = [os.fsdecode(word) for word in words.split(b"\0")[:-1]]
+    sys.argv[:], vars(sys)["orig_argv"] = command[1:], command
+    sys.path_importer_cache.clear()
+    notes.start_trial()
+
+
+def serve(_: object) -> None:
+    """Returns only in a copy. If this process ends before it is warm, the trial starts cold."""
+    supervisor, requests, births, listed = json.loads(os.environ.pop("GPUWATCH_TRIAL_SERVER"))
+    imports = [(name, tuple(parts)) for name, parts in listed]
+    for number in requests, births:
+        os.set_inheritable(number, False)
+    with socket.socket(fileno=requests) as line, open(births, "wb", buffering=0) as told:
+        if os.getppid() != supervisor or not _preload(imports):
+            os._exit(0)
+        sys.stdout.flush()
+        told.write(struct.pack("i", 0))
+        while True:
+            request, descriptors = socket.recv_fds(line, 1 << 20, 1)[:2]
+            if not request:
+                os._exit(0)
+            # The copy is made an orphan, so that the supervisor adopts it, and learns how it ends.
+            if between := os.fork():
+                os.close(descriptors[0])
+                os.waitpid(between, 0)
+            elif copy := os.fork():
+                told.write(struct.pack("i", copy))
+                os._exit(0)
+            else:
+                break
+    _become_trial(request, descriptors[0], supervisor)
+    preloading.check(imports)

@@ -1,0 +1,97 @@
+// One run of the user's command on simulated GPUs, which leaves no process and no change to a file.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "tools/launch/command.h"
+#include "tools/layer/layer.h"
+#include "tools/simgpu/spec.h"
+#include "tools/simgpu/state_file.h"
+#include "tools/trial/input.h"
+#include "tools/trial/trial_folder.h"
+
+namespace gpuwatch::trial {
+
+// What the command finds in place of what is really there.
+struct Alterations {
+  std::map<std::string, std::string> files;  // their bytes, by path
+  std::map<std::string, std::string> environment;
+};
+
+struct Surroundings {
+  bool show_output;  // or else what the command prints goes to Supervisor::output()
+  const Input& input;
+  std::string help;   // see kHelpVariable
+  int64_t census_at;  // see kCensusVariable
+  const std::optional<Alterations>& alterations;
+  std::string window;  // see kWindowVariable
+};
+
+// All that a warm process takes in, and its copies can't have otherwise. It is empty for a command
+// that is never warm.
+std::string SettingOf(const Command& command, const simgpu::Spec& spec,
+                      const Surroundings& surroundings);
+
+// The command runs below a process of its own, which cleans up even if this one is killed.
+//
+// A Python script's process may stay, with its libraries imported, and make a copy of itself for
+// each trial. inside/warm.py does that.
+class Supervisor {
+ public:
+  // Starts the command. With imports to preload, as in TrialNotes, its process becomes warm.
+  Supervisor(const Command& command, const simgpu::Spec& spec, const Surroundings& surroundings,
+             std::string preloadable = "");
+  ~Supervisor();
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+
+  // Whether Repeat can start a trial in this setting, now that the last one has stopped.
+  [[nodiscard]] bool CanRepeat(const std::string& setting) const;
+  void Repeat(const Command& command, const simgpu::Spec& spec, const Surroundings& surroundings);
+  [[nodiscard]] bool is_warm() const { return is_warm_; }
+
+  // The command's status as a shell gives it, once it has ended.
+  // Nothing if that takes longer than this, or a signal comes first.
+  std::optional<int> Wait(int milliseconds);
+  // Kills every process of the trial, and returns once they are gone.
+  void Stop();
+
+  // Where the captures are, and the name of their run.
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::filesystem::path output() const { return own_folder_.output(); }
+  [[nodiscard]] simgpu::RunNotes Notes() const;
+  [[nodiscard]] const std::optional<layer::Overlay>& layer() const { return layer_; }
+
+ private:
+  [[noreturn]] void Supervise(const Command& command, const simgpu::Spec& spec,
+                              const Surroundings& surroundings, int line, int requests) const;
+  void SetVariables() const;
+  void Request() const;
+  // Takes the supervisor's next word. Gives the status, if that is what it was.
+  std::optional<int> Hear();
+
+  TrialFolder own_folder_;
+  std::filesystem::path folder_ = own_folder_.path();
+  std::string name_ = folder_.filename();
+  std::optional<layer::Overlay> layer_;  // nothing if `fit` itself is run in one
+  pid_t pid_ = 0;
+  // A socket. A trial's number stops that trial, and closing it ends the supervisor.
+  int line_ = -1;
+  int requests_ = -1;  // a socket to the warm process
+  std::string setting_;
+  std::string preloadable_;
+  std::optional<Alterations> first_alterations_;  // for the first copy
+  std::string request_;
+  int input_ = -1;
+  int ended_trials_ = 0;
+  bool is_warm_ = false;
+  bool is_running_ = true;
+};
+
+}  // namespace gpuwatch::trial
