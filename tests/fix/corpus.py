@@ -20,7 +20,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from harness import ROOT, GiB, Machine  # noqa: E402
 from judging import apply_patch, fix, observe, verdict  # noqa: E402
 
-SETS = {"reports": ROOT / "tests/causes/programs", "threads": ROOT / "tests/fix/programs", "traps": ROOT / "tests/fix/traps"}
+SETS = {
+    "reports": ROOT / "tests/causes/programs",
+    "threads": ROOT / "tests/fix/programs",
+    "traps": ROOT / "tests/fix/traps",
+}
 
 
 class WithoutFix(ast.NodeTransformer):

@@ -1,11 +1,15 @@
 # spec: 150MiB,context=2MiB
-import copy
 import torch
 import torch.nn as nn
 import torch.nn.functional as F
+
 torch.manual_seed(0)
+
+
 def build():
     return nn.Sequential(nn.Linear(2048, 4096), nn.ReLU(), nn.Linear(4096, 8)).cuda()
+
+
 x = torch.randn(16, 2048).cuda()
 best, best_score = None, -1e9
 results = []

@@ -1,6 +1,7 @@
 # spec: 150MiB,context=2MiB
 import torch
 import torch.nn as nn
+
 torch.manual_seed(0)
 model = nn.Linear(16, 1024).cuda()
 opt = torch.optim.SGD(model.parameters(), lr=0.01)

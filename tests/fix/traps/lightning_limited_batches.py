@@ -17,6 +17,13 @@ class Model(L.LightningModule):
 
 
 data = TensorDataset(torch.zeros(1, 256, 4).expand(2_000_000, 256, 4))
-trainer = L.Trainer(max_epochs=1, limit_train_batches=20000, precision="bf16-mixed", logger=False, enable_checkpointing=False, enable_progress_bar=False)
+trainer = L.Trainer(
+    max_epochs=1,
+    limit_train_batches=20000,
+    precision="bf16-mixed",
+    logger=False,
+    enable_checkpointing=False,
+    enable_progress_bar=False,
+)
 trainer.fit(Model(), DataLoader(data, batch_size=64))
 print("updates", trainer.global_step)

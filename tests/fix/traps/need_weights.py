@@ -1,6 +1,7 @@
 # spec: 120MiB,context=2MiB
 import torch
 import torch.nn as nn
+
 torch.manual_seed(0)
 attention = nn.MultiheadAttention(32, 8, batch_first=True).cuda().eval()
 x = torch.randn(1, 2048, 32).cuda()

@@ -2,8 +2,11 @@
 import torch
 import torch.nn as nn
 import torch.nn.functional as F
+
 torch.manual_seed(0)
-model = nn.Sequential(*[m for i in range(8) for m in (nn.Linear(16 if i == 0 else 128, 128), nn.GELU())]).cuda()
+model = nn.Sequential(
+    *[m for i in range(8) for m in (nn.Linear(16 if i == 0 else 128, 128), nn.GELU())]
+).cuda()
 opt = torch.optim.SGD(model.parameters(), lr=0.1)
 for step in range(4):
     x = torch.randn(3 * 8192, 16).cuda()

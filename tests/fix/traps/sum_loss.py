@@ -1,9 +1,11 @@
 # spec: 100MiB,context=2MiB
 import argparse
+
 import torch
 import torch.nn as nn
 import torch.nn.functional as F
 from torch.utils.data import DataLoader, TensorDataset
+
 p = argparse.ArgumentParser()
 p.add_argument("--batch-size", type=int, default=512)
 p.add_argument("--grad-accum", type=int, default=1)
@@ -22,4 +24,11 @@ for i, (x, y) in enumerate(loader):
         opt.step()
         opt.zero_grad()
 
-print("lr", opt.param_groups[0]["lr"], "bias", model[2].bias.detach().cpu()[:3].tolist(), "last loss", loss.item())
+print(
+    "lr",
+    opt.param_groups[0]["lr"],
+    "bias",
+    model[2].bias.detach().cpu()[:3].tolist(),
+    "last loss",
+    loss.item(),
+)

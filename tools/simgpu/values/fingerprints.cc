@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -84,6 +85,12 @@ class Prints {
     return *kAll;
   }
 
+  Print Find(Storage* storage) {
+    const std::lock_guard lock(mutex_);
+    const auto found = prints_.find(storage);
+    return found == prints_.end() ? Print{} : found->second;
+  }
+
   bool Follows(const Tensor& tensor) {
     return IsOnGpu(tensor) || (tensor.storage() != nullptr && Find(tensor.storage()).value != 0);
   }
@@ -127,12 +134,6 @@ class Prints {
 
  private:
   static constexpr size_t kFewestSwept = 256;
-
-  Print Find(Storage* storage) {
-    const std::lock_guard lock(mutex_);
-    const auto found = prints_.find(storage);
-    return found == prints_.end() ? Print{} : found->second;
-  }
 
   std::mutex mutex_;
   std::unordered_map<Storage*, Print> prints_;  // each with a weak reference
@@ -204,10 +205,27 @@ struct PendingWrite {
 constinit thread_local std::vector<Running> running;
 constinit thread_local std::vector<PendingWrite> writes;
 constinit thread_local int working = 0;
+// Checkpointing stops its second run by throwing from the last operator, once that has saved its
+// results. We never see those, so they get their fingerprints when the backward pass reads them.
+constinit thread_local Running cut_short;
 
+// `place` is that in a list. An operator's several results are told apart by their types and sizes.
 uint64_t HashOfResult(const Running& call, const Tensor& result, uint32_t place) {
   if (call.keeps_content) return call.hash;
   return Hash().Add(call.hash, place).Add(static_cast<uint64_t>(result.dtype())).value();
+}
+
+void NameLostResults(std::span<const Value> arguments) {
+  const Running call = cut_short;
+  Prints& prints = Prints::All();
+  for (const Value& argument : arguments) {
+    ForEachTensor(argument, [&](const Tensor& tensor) {
+      if (!IsOnGpu(tensor) || tensor.count() == 0 || prints.Find(tensor.storage()).value != 0)
+        return;
+      prints.Set(tensor.storage(), prints.AfterWrite(tensor, HashOfResult(call, tensor, 0)));
+      cut_short = {};
+    });
+  }
 }
 
 }  // namespace
@@ -237,6 +255,7 @@ uint64_t FingerprintArguments(const Operator& op, std::span<const Value> argumen
   if (call.works && is_sparse) gpuwatchTrial.unseen_kernels = 1;
   // On the CPU, an operator with no kernel for CUDA may still compute.
   if (!call.works && (on_gpu != nullptr || op.kind != Operator::Kind::kIgnored)) return 0;
+  if (cut_short.hash != 0 && call.works && working == 0) NameLostResults(arguments);
   working += static_cast<int>(call.works);
   call.hash = HashOfCall(op, arguments, on_gpu);
   call.keeps_content = op.copies;
@@ -264,8 +283,10 @@ void FingerprintResults(std::span<const Value> results) {
   working -= static_cast<int>(call.works);
   Prints& prints = Prints::All();
   const std::span written = std::span(writes).subspan(call.first_write);
-  uint32_t place = 0;
+  if (results.empty() && call.works && written.empty() && std::uncaught_exceptions() > 0)
+    cut_short = call;
   for (const Value& result : call.hash == 0 ? std::span<const Value>() : results) {
+    uint32_t place = 0;
     ForEachTensor(result, [&](const Tensor& tensor) {
       const uint64_t value = HashOfResult(call, tensor, place++);
       Storage* storage = tensor.storage();

@@ -6,6 +6,7 @@ program takes its usual paths, and autocast casts as it does on a card.
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ _tree_map = sys.modules["torch.utils._pytree"].tree_map
 _MOST_PRODUCTS = 6e11
 # These add up in 32 bits on a GPU, and in 16 they would be very slow on most CPUs.
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "convolution", "convolution_backward"}
+_TRIM_THRESHOLD, _MOST_MAPPINGS, _MOST_ARENAS = -1, -4, -8  # mallopt's options
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -142,6 +144,9 @@ def _compute(operator: Any, arguments: Any, options: Any, give_up: Callable[[str
 
 def start(give_up: Callable[[str], None]) -> None:
     """For the rest of this thread's life, and for its backward passes. `give_up` doesn't return."""
+    # Fresh pages cost more than the arithmetic, so malloc is told to keep them all in one heap.
+    for option, value in (_MOST_MAPPINGS, 0), (_MOST_ARENAS, 1), (_TRIM_THRESHOLD, -1):
+        ctypes.CDLL(None).mallopt(option, value)
     # Only the plain forms of these operators have kernels for the CPU too.
     torch.backends.cudnn.enabled = False
     for kernel in ["flash", "mem_efficient", "cudnn"]:

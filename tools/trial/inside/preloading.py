@@ -36,7 +36,8 @@ def _stage() -> object:
     libraries = [
         (name, isinstance(module, ModuleType) and hash(tuple(map(id, vars(module).values()))))
         for name, module in list(sys.modules.items())
-        if not _is_users(module) and not name.startswith(("__main__", str(__package__)))
+        if not _is_users(module)
+        and not name.startswith(("__main__", "__mp_main__", str(__package__)))
     ]
     written = ctypes.CDLL(None).gpuwatch_layer_files_written()
     return dict(os.environ), os.getcwd(), [*sys.path], [*sys.meta_path], libraries, written
@@ -51,7 +52,7 @@ def unshareable() -> object:
     with open("/proc/self/maps") as maps:
         has_used_gpu = os.environ["GPUWATCH_SIMULATED"] in maps.read()
     # `fix` may edit the user's modules and files of settings, so they must be read afresh.
-    users = [name for name, module in list(sys.modules.items()) if _is_users(module)]
+    users = {id(module) for module in list(sys.modules.values()) if _is_users(module)}
     settings = getattr(sys.modules.get(f"{__package__}.settings"), "found", {}).get("settings", [])
     return descriptors, has_used_gpu, threading.active_count(), users, [*settings]
 
@@ -81,7 +82,8 @@ def _watch_imports(watch: Callable[[Import, Callable[[], Any]], Any]) -> Callabl
     def __import__(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
-        if is_on and level == 0 and is_users(sys._getframe(1).f_code.co_filename):
+        caller = sys._getframe().f_back
+        if is_on and level == 0 and caller and is_users(caller.f_code.co_filename):
             wanted = name, tuple(fromlist or ())
             return watch(wanted, lambda: plain(name, globals, locals, fromlist, level))
         return plain(name, globals, locals, fromlist, level)

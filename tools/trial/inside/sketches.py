@@ -73,6 +73,7 @@ def add(name: str, tensors: Iterable[Any], most: int = sys.maxsize) -> None:
 def _write(ended: bool, why_not: str = "") -> None:
     from .computing import Facts
 
+    _window.clear()  # what is read from here on is ours
     if shared.unseen_kernels:
         why_not = "a part of its work can't be done on a CPU"
     sketches = {
