@@ -11,7 +11,7 @@
 # These take longer, or need a large environment:
 # make test-long       the few tests that `make test` skips for their length
 # make test-fit        ask `fit` about more programs
-# make test-fix        give `fix` every failing program, and judge its answers; FIX=NAME for one
+# make test-fix        give `fix` every failing program, and judge its answers; FIX=NAME for one or a set
 # make test-matrix     other releases of PyTorch and Python, and real JAX, TensorFlow,
 #                      ONNX Runtime, llama.cpp and vLLM; MATRIX=NAME for some
 # make test-libraries  TRL, bitsandbytes, SDXL and FSDP2 under `fit`

@@ -185,7 +185,10 @@ Patch KeepWith(const std::optional<Passage>& passage, const std::string& call) {
   }
   // A tuple, a list or a dictionary has no such method.
   if (!kept || !statement.tokens[kept->first].IsName()) return {};
-  return Replace(*passage, *kept, AsOperand(*passage, *kept) + call);
+  const std::string operand = AsOperand(*passage, *kept);
+  constexpr std::string_view kDetach = ".detach()";
+  const size_t done = operand.ends_with(kDetach) && call.starts_with(kDetach) ? kDetach.size() : 0;
+  return done == call.size() ? Patch() : Replace(*passage, *kept, operand + call.substr(done));
 }
 
 Source Applied(const Patch& patch) {

@@ -70,5 +70,7 @@ def verdict(before, after, effect):
         return "wrong: it still leaks"
     common = before.examples.keys() & after.examples.keys()
     if any(after.examples[name] < 0.98 * before.examples[name] for name in common):
-        return "changed" if effect == "changes-results" else "wrong: it sees less than it says"
+        return (
+            "changed" if effect not in ("same", "rounding") else "wrong: it sees less than it says"
+        )
     return "kept"

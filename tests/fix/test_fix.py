@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from harness import GPUWATCH, GiB, MiB
@@ -69,16 +70,12 @@ def test_an_edit_keeps_every_other_byte_and_is_written_only_on_request(machine):
     assert answer["needs_bytes_before"] == pytest.approx(60 * 64 * MiB + 600 * MiB, rel=0.05)
     assert answer["needs_bytes"] < GiB and answer["runs"] <= 4
     apply_patch(machine, answer)
-    assert script.read_bytes() == (wanted := original.replace(b"+= loss", b"+= loss.item()"))
+    assert script.read_bytes() == (wanted := original.replace(b"+= loss", b"+= loss.detach()"))
 
     script.write_bytes(original)
     (machine.folder / "link.py").symlink_to(script.name)
-    words = ["fix", "--gpu", "2GiB", "--apply"]
-    done = machine.gpuwatch(*words, sys.executable, "link.py")
-    assert (done.returncode, script.read_bytes()) == (125, original) and "--unsafe" in done.stderr
-    assert "expected to keep the results, though that wasn't" in " ".join(done.stdout.split())
-    done = machine.gpuwatch(*words, "--unsafe", sys.executable, "link.py")
-    assert done.returncode == 0 and "+ total += loss.item()" in done.stdout, done
+    done = machine.gpuwatch("fix", "--gpu", "2GiB", "--apply", sys.executable, "link.py")
+    assert done.returncode == 0 and "+ total += loss.detach()" in done.stdout, done
     assert (script.read_bytes(), script.stat().st_mode & 0o777) == (wanted, 0o751)
     assert {path.name for path in machine.folder.iterdir()} == {script.name, "link.py", "tmp"}
 
@@ -149,7 +146,7 @@ def test_a_graph_that_the_backward_pass_needs_is_not_cut(machine):
     status, answer = fix(machine, script.name)
     assert ".item()" not in answer["patch"] and ".detach()" not in answer["patch"], answer
     assert "no_grad" not in answer["patch"]
-    assert "it cuts a path that the gradients took" in reasons(answer).values(), answer
+    assert "the weights then learn in another way" in reasons(answer).values(), answer
 
 
 def test_a_smaller_batch_brings_the_program_s_own_accumulation(machine):
@@ -164,7 +161,8 @@ def test_a_smaller_batch_brings_the_program_s_own_accumulation(machine):
         main()
     """)
     status, answer = fix(machine, script.name, "--rows=32")
-    assert (status, answer["patch"], answer["effect"]) == (0, "", "rounding"), answer
+    assert (status, answer["patch"], answer["effect"]) == (0, "", "unchecked"), answer
+    assert "too long" in answer["evidence"]["summary"]
     assert answer["command"][2:] == ["--rows=8", "--accumulate", "4"]
     assert judged(machine, answer, script.name, "--rows=32") == "kept"
 
@@ -214,6 +212,7 @@ def test_ctrl_c_gives_the_best_so_far(machine):
     before = script.read_text()
     with start(machine, "--apply", "--unsafe") as process:
         next(line for line in process.stderr if "cpu()" in line and "GiB (" in line)
+        time.sleep(8)  # by which the trial of the second change is asleep
         process.send_signal(signal.SIGINT)
         output, _ = process.communicate()
     assert process.returncode == -signal.SIGINT and script.read_text() == before
@@ -308,11 +307,12 @@ def test_every_pair_is_compared_in_pieces_and_no_data_is_dropped(machine):
             print((x[:, None] - x[None]).square().sum(-1).topk(5, dim=1).indices.shape)
     """)
     status, answer = fix(machine, script.name)
-    assert (status, answer["effect"]) == (0, "rounding") and "x.split(" in answer["patch"], answer
+    # It prints only a shape.
+    assert (status, answer["effect"]) == (0, "same") and "x.split(" in answer["patch"], answer
     assert [tried["change"] for tried in answer["tried"] if "COUNT" in tried["change"]] == []
 
 
-def test_accumulation_with_an_undivided_loss_changes_the_results(machine):
+def test_accumulation_that_is_too_large_to_compute_is_not_called_safe(machine):
     machine.script(DEEP.replace(" / accumulate", ""), "deep.py")
     machine.script("""
         import argparse, deep
@@ -327,9 +327,9 @@ def test_accumulation_with_an_undivided_loss_changes_the_results(machine):
         f"# Runs train.py.\n{sys.executable} train.py \\\n  train 2>&1 > log\n", "run.sh"
     )
     status, answer = fix(machine, "sh", "run.sh")
-    assert (status, answer["effect"]) == (0, "changes-results"), answer
+    assert (status, answer["effect"]) == (0, "unchecked"), answer
     assert "+  train --batch 8 --grad-accum 4 2>&1 > log" in answer["patch"]
-    assert "isn't divided" in answer["tried"][-1]["cost"]
+    assert "divides" in answer["tried"][-1]["holds_if"]
 
 
 def test_the_judge_notices_a_leak_that_is_only_halved(machine):
@@ -345,14 +345,22 @@ def test_the_judge_notices_a_leak_that_is_only_halved(machine):
 
 
 def test_an_installed_library_s_edit_is_only_advice(machine):
-    (installed := machine.folder / "env/site-packages").mkdir(parents=True)
-    library = machine.script(LEAK, installed / "library.py")
+    installed = machine.folder / "vendor"  # as `pip install --target vendor` leaves it
+    (installed / "library-1.dist-info").mkdir(parents=True)
+    (installed / "library-1.dist-info/RECORD").write_text("library.py,,\n")
+    code = """
+        import torch
+        kept = []
+        for step in range(60):
+            kept.append(torch.ones(4096, 4096, device="cuda"))
+    """
+    library = machine.script(code, installed / "library.py")
     before, script = library.read_text(), machine.script("import library")
     options, env = ["--apply", "--unsafe"], {"PYTHONPATH": installed}
     status, answer = fix(machine, script.name, options=options, env=env)
     assert (status, answer["patch"], library.read_text()) == (3, "", before), answer
-    assert "never edits an installed library" in answer["untried"][0]["detail"]
-    assert f"make {library}:4 `total += " in answer["untried"][0]["detail"]
+    advice = f"never edits an installed library: make {library}:4 `kept.append("
+    assert any(advice in it["detail"] for it in answer["untried"]), answer
 
 
 @pytest.mark.parametrize("name", ["PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"])
@@ -362,7 +370,7 @@ def test_expandable_segments_join_the_user_s_own_options(machine, name):
         take = lambda size: torch.empty(size << 20, dtype=torch.uint8, device="cuda")
         take(1400)
         pin = [take(700), take(30)][1]
-        take(900)
+        print((take(900)[:9] + pin[:9]).tolist())
     """)
     env = {name: "garbage_collection_threshold:0.9, expandable_segments:False"}
     status, answer = fix(machine, script.name, env=env)

@@ -12,7 +12,7 @@ class Advising : public testing::Test {
  protected:
   std::string ForStep() {
     if (!std::exchange(has_run_, true)) program_.Forward(900 * kMiB, 4);
-    return Advice(
+    return AdviceIn(
         program_.Fail(program_.At(kForwardLine, {kLinear, kModuleCall, kTrainerLoop}), 900 * kMiB));
   }
   std::string ForLoading(Bytes whole) {
@@ -20,18 +20,18 @@ class Advising : public testing::Test {
     if (!std::exchange(has_run_, true)) program_.Make(loading, 3800 * kMiB);
     model_.running = true;
     model_.whole_bytes = whole - 3800 * kMiB;
-    return Advice(program_.Fail(loading, 256 * kMiB));
+    return AdviceIn(program_.Fail(loading, 256 * kMiB));
   }
   std::string ForOptimizer(const char* file, const char* name) {
     settings_["Optimizer.class"] = name;
     const Stack* stack = program_.At(13, {{file, "_multi_tensor"}, kTrainerLoop});
-    return Advice(program_.Fail(stack, 4050 * kMiB));
+    return AdviceIn(program_.Fail(stack, 4050 * kMiB));
   }
   std::string ForOutputs(std::vector<census::Prediction> outputs, const char* rows) {
     program_.census->predictions = std::move(outputs);
     settings_["Trainer.evaluation_rows"] = rows;
     program_.process.host_free = 22 * kGiB;
-    return Advice(program_.Fail(program_.At(5, {kJoin, kEvaluationLoop}), 2 * kGiB));
+    return AdviceIn(program_.Fail(program_.At(5, {kJoin, kEvaluationLoop}), 2 * kGiB));
   }
 
   ProgramBuilder program_;
@@ -141,9 +141,10 @@ TEST_F(Advising, OutputsThatTheHostCanHoldAreKeptAsTheyAre) {
 TEST_F(Advising, ScoresAreKnownByTheirShape) {
   program_.failure.operation = "matmul";
   program_.failure.shape = {"float32", {8, 16384, 16384}};
-  EXPECT_THAT(Advice(program_.Fail(program_.At(5), 8 * kGiB)), HasSubstr("scaled_dot_product"));
+  EXPECT_THAT(AdviceIn(program_.Fail(program_.At(5), 8 * kGiB)), HasSubstr("scaled_dot_product"));
   program_.failure.shape = {"float32", {32768, 65536}};
-  EXPECT_THAT(Advice(program_.Fail(program_.At(5), 8 * kGiB)), StartsWith("work through the rows"));
+  EXPECT_THAT(AdviceIn(program_.Fail(program_.At(5), 8 * kGiB)),
+              StartsWith("work through the rows"));
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ class DeviceCause : public testing::Test {
     const std::vector<Finding> findings = Found(std::move(others));
     ASSERT_THAT(Ids(findings), ElementsAre(cause));
     EXPECT_EQ(findings[0].stack->user->line, line);
-    EXPECT_THAT(Advice(findings), HasSubstr(advice));
+    EXPECT_THAT(AdviceIn(findings), HasSubstr(advice));
   }
 
   ProgramBuilder code;

@@ -30,7 +30,7 @@ inline std::string First(const std::vector<Finding>& findings) {
 }
 
 // All of the first finding's advice, in its order.
-inline std::string Advice(const std::vector<Finding>& findings) {
+inline std::string AdviceIn(const std::vector<Finding>& findings) {
   std::string text;
   for (const Advice& fix : findings.at(0).fixes) text += fix.action + "\n" + fix.detail + "\n";
   return text;

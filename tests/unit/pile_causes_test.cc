@@ -64,7 +64,7 @@ TEST_F(Piles, ARunningTotalIsToldToKeepTheNumber) {
   program_.Keep("total", Train(60), Through::kGraph).is_number = true;
   const auto findings = FailInNextPass();
   EXPECT_EQ(findings.at(0).summary, "`total` keeps the graph of every step's loss.");
-  EXPECT_THAT(Advice(findings), StartsWith("keep tensor.item() in `total`"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("keep tensor.item() in `total`"));
 }
 
 TEST_F(Piles, AQueueOfFixedLengthIsNoPile) {
@@ -86,7 +86,7 @@ TEST_F(Piles, WhatAWarmUpKeptIsNoPile) {
   program_.Forward(600 * kMiB);
   const auto findings = program_.Fail(program_.InModel(), 600 * kMiB);
   EXPECT_THAT(Ids(findings), ElementsAre("step-too-big"));
-  EXPECT_THAT(Advice(findings), StartsWith("limit the size of a batch"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("limit the size of a batch"));
 }
 
 TEST_F(Piles, OutputsOfPassesWithoutGradients) {
@@ -94,20 +94,20 @@ TEST_F(Piles, OutputsOfPassesWithoutGradients) {
   KeepInList(Predict(60));
   const auto findings = FailInNextPass();
   EXPECT_THAT(Ids(findings), ElementsAre("eval-accumulation"));
-  EXPECT_THAT(Advice(findings), StartsWith("keep tensor.cpu()"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("keep tensor.cpu()"));
 }
 
 TEST_F(Piles, AHostWithoutRoomIsNotOffered) {
   program_.gradients = Gradients::kOff;
   program_.process.host_free = kGiB;
   KeepInList(Predict(60));
-  EXPECT_THAT(Advice(FailInNextPass()), Not(HasSubstr(".cpu()")));
+  EXPECT_THAT(AdviceIn(FailInNextPass()), Not(HasSubstr(".cpu()")));
 }
 
 TEST_F(Piles, SlicesAreToldToBeCopies) {
   program_.gradients = Gradients::kOff;
   KeepInList(Predict(60), Through::kView);
-  EXPECT_THAT(Advice(FailInNextPass()), StartsWith("keep tensor.clone()"));
+  EXPECT_THAT(AdviceIn(FailInNextPass()), StartsWith("keep tensor.clone()"));
 }
 
 TEST_F(Piles, WhatAHookSavesIsNotTheEvaluationsResult) {
@@ -115,7 +115,7 @@ TEST_F(Piles, WhatAHookSavesIsNotTheEvaluationsResult) {
   KeepInList(Predict(60)).by_hook = true;
   const auto findings = FailInNextPass();
   EXPECT_THAT(Ids(findings), ElementsAre("retained-across-steps"));
-  EXPECT_THAT(Advice(findings), StartsWith("clear what the hook saves"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("clear what the hook saves"));
 }
 
 TEST_F(Piles, ResultsThatNoEpochClears) {
@@ -129,7 +129,7 @@ TEST_F(Piles, ResultsThatNoEpochClears) {
   KeepInList(results).emptied_by = "metric.reset()";
   const auto findings = FailInNextPass();
   EXPECT_THAT(Ids(findings), ElementsAre("eval-accumulation"));
-  EXPECT_THAT(Advice(findings), StartsWith("metric.reset()"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("metric.reset()"));
 }
 
 TEST_F(Piles, GraphsOfAModelInEvalMode) {
@@ -171,7 +171,7 @@ TEST_F(Piles, ObjectsInACycle) {
   program_.Keep("Plan.scratch", Train(60), Through::kCycle).closing_attribute = "release";
   const auto findings = FailInNextPass();
   EXPECT_THAT(Ids(findings), ElementsAre("reference-cycle"));
-  EXPECT_THAT(Advice(findings), StartsWith("break the cycle: `release`"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("break the cycle: `release`"));
 }
 
 TEST_F(Piles, ALittleGarbageIsNoCause) {

@@ -50,7 +50,7 @@ TEST_F(Sizes, DataThatIsMovedIsNotWeights) {
   program_.failure.operation = "to_dtype_layout";
   const auto findings = program_.Fail(program_.At(5), 100 * kMiB);
   EXPECT_THAT(Ids(findings), ElementsAre("retained-across-steps"));
-  EXPECT_THAT(Advice(findings), StartsWith("keep the data on the CPU"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("keep the data on the CPU"));
 }
 
 TEST_F(Sizes, AModelThatItsOwnNameIsAboutToReplace) {
@@ -59,7 +59,7 @@ TEST_F(Sizes, AModelThatItsOwnNameIsAboutToReplace) {
   MakeMany(program_.At(2, {kMoveModel}), 5, 256 * kMiB);
   const auto findings = FailMovingModel(2);
   EXPECT_THAT(Ids(findings), ElementsAre("unused-model"));
-  EXPECT_THAT(Advice(findings), StartsWith("del model; gc.collect()"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("del model; gc.collect()"));
 }
 
 TEST_F(Sizes, TheModelsOfEarlierTrials) {
@@ -110,7 +110,7 @@ TEST_F(Sizes, CachesThatAModelIsBuiltWith) {
       &model;
   const auto findings = FailMovingModel();
   EXPECT_THAT(Ids(findings), ElementsAre("preallocation"));
-  EXPECT_THAT(Advice(findings), HasSubstr("float16 [32, 4096, 1024]"));
+  EXPECT_THAT(AdviceIn(findings), HasSubstr("float16 [32, 4096, 1024]"));
 }
 
 TEST_F(Sizes, AutocastsCopiesOfTheWeights) {
@@ -222,7 +222,7 @@ TEST_F(Sizes, ADataSetThatStaysOnTheGpu) {
   const auto findings = program_.Fail(program_.InModel(), 200 * kMiB);
   ASSERT_THAT(Ids(findings), ElementsAre("step-too-big"));
   EXPECT_EQ(findings[0].owner, "data");
-  EXPECT_THAT(Advice(findings), StartsWith("keep the data on the CPU"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("keep the data on the CPU"));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ TEST_F(Spare, ADeadVariableLeadsOnlyWhereItCoversTheShortfall) {
   old.dead = true;
   const auto findings = program_.Fail(program_.At(12), 600 * kMiB);
   EXPECT_THAT(Ids(findings), ElementsAre("kept-too-long", "step-too-big"));
-  EXPECT_THAT(Advice(findings), StartsWith("del old\n"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("del old\n"));
   EXPECT_EQ(findings[0].fixes[0].frees, 700 * kMiB);
   EXPECT_EQ(First(program_.Fail(program_.At(12), 1000 * kMiB)), "step-too-big");
 }
@@ -78,7 +78,7 @@ TEST_F(Spare, GradientsBesideAPrediction) {
   program_.Forward(640 * kMiB, 3);
   const auto findings = program_.Fail(program_.InModel(), 400 * kMiB);
   EXPECT_EQ(First(findings), "unused-gradients");
-  EXPECT_THAT(Advice(findings), StartsWith("model.zero_grad()"));
+  EXPECT_THAT(AdviceIn(findings), StartsWith("model.zero_grad()"));
 }
 
 TEST_F(Spare, GradientsThatAddUpAreInUse) {
@@ -104,7 +104,7 @@ TEST_F(Spare, BucketsCountOnlyBesideTheWeightsGradients) {
 TEST_F(Spare, AWholeModelAsOneUnitOfFsdpIsNoBatch) {
   constexpr Call kUnshard = {"torch/distributed/fsdp/_flat_param.py", "unshard"};
   program_.Make(program_.At(kForwardLine, {kUnshard, kModuleCall}), 1600 * kMiB);
-  EXPECT_THAT(Advice(program_.Fail(InBackward(), 1600 * kMiB)),
+  EXPECT_THAT(AdviceIn(program_.Fail(InBackward(), 1600 * kMiB)),
               StartsWith("wrap each of the model's layers"));
 }
 
@@ -129,7 +129,7 @@ TEST_F(Spare, OtherCodeIsNoUnusualStep) {
   program_.Make(program_.At(kForwardLine, {kModuleCall, kEvaluationLoop}), 1400 * kMiB);
   const auto findings = program_.Fail(evaluating, 700 * kMiB);
   EXPECT_THAT(findings.at(0).summary, StartsWith("one batch of the evaluation"));
-  EXPECT_THAT(Advice(findings), Not(HasSubstr("usual")));
+  EXPECT_THAT(AdviceIn(findings), Not(HasSubstr("usual")));
 }
 
 }  // namespace

@@ -135,7 +135,9 @@ Change ChangeOf(const Advice& fix) {
 }
 
 int HarmOf(const Change& change) {
-  const Effect effect = change.is_slow ? std::max(change.effect, Effect::kRounding) : change.effect;
+  const Effect effect = change.is_unknown ? Effect::kSame
+                        : change.is_slow  ? std::max(change.effect, Effect::kRounding)
+                                          : change.effect;
   const int among_equals = change.is_slow || change.last_resort ? 3
                            : change.waste                       ? 0
                                                                 : 1 + EditsFile(change);

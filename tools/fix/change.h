@@ -40,6 +40,7 @@ struct Change {
   std::string package;               // one that it needs
   std::optional<Bytes> frees;        // at most
   bool waste = false;                // it frees memory that the program doesn't need
+  bool is_unknown = false;           // the judge may well find that it keeps the results
   bool is_slow = false;              // by so much that rounding does less harm
   bool last_resort = false;          // among those of its effect
   bool is_drastic = false;           // it shrinks the input or replaces the optimizer

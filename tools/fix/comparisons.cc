@@ -151,7 +151,7 @@ std::string CompareCounts(const Conduct& before, const Conduct& after) {
   const double b = static_cast<double>(after.updates) + after.skipped_updates;
   if (ended && !IsNear(a, b, are_whole ? 0 : 0.15, are_whole ? 0 : 2)) {
     return absl::StrCat("It makes ", are_whole ? "" : "about ", Count(std::llround(b), "update"),
-                        ", in place of ", std::llround(a), ".");
+                        ", in place of ", Count(std::llround(a), "update"), ".");
   }
   if (before.updates > 0 && after.updates > 0 && !HasSameRates(before, after)) {
     return "The learning rate changes at another pace.";

@@ -34,7 +34,11 @@ bool SkipsWork(const Change& change, const Conduct& before, const Conduct& after
 bool AltersOutput(const Conduct& before, const Conduct& after) {
   // In training, what a model returns goes into the loss, and follows the size of its input.
   if (after.backwards > 0 && HasOtherInputs(before, after)) return false;
-  return AnyModel(before, after, [](auto& a, auto& b) { return ShapesDiffer(a.output, b.output); });
+  return AnyModel(before, after, [&](auto& a, auto& b) {
+    const bool had_same_inputs = before.ended && after.ended && a.largest_input == b.largest_input;
+    return ShapesDiffer(a.output, b.output) ||
+           (had_same_inputs && a.largest_output != b.largest_output);
+  });
 }
 
 }  // namespace

@@ -194,10 +194,9 @@ class Hearing {
                        : before.ended       ? "to the end"
                                             : "for the first calls";
     const std::string by =
-        std::isinf(distance->share)
-            ? "in their number, or in how many are finite"
-            : absl::StrFormat("by %s%.2g%%", distance->is_rounding ? "only " : "",
-                              100 * distance->share);
+        std::isinf(distance->share) ? "in their number, or in how many are finite"
+        : distance->share >= 0.1    ? absl::StrFormat("by %.0f%%", 100 * distance->share)
+                                    : absl::StrFormat("by %.2g%%", 100 * distance->share);
     return {distance->is_rounding ? kRounding : kChangesResults, Evidence::kValues,
             StrCat("Computed on the CPU ", part, ", with and without it, ", distance->of,
                    " differed ", by, "."),

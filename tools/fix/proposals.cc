@@ -159,6 +159,7 @@ json RequestOf(const Situation& situation, const std::vector<Advice>& advice) {
                 {"has_several_gpus", situation.furthest.gpus.size() > 1},
                 {"gap", situation.Gap()},
                 {"weight_bytes", situation.Part(Role::kWeights)},
+                {"kv_cache_bytes", situation.Part(Role::kKvCache)},
                 {"step_bytes_at_peak", situation.OfStep()},
                 {"share", static_cast<double>(left) / static_cast<double>(situation.OfStep())},
                 {"findings", json::object()}};
@@ -198,6 +199,7 @@ Change ChangeFrom(const json& proposal) {
                    .condition = proposal.value("condition", ""),
                    .package = proposal.value("package", ""),
                    .waste = proposal.value("waste", false),
+                   .is_unknown = proposal.value("is_unknown", false),
                    .is_slow = proposal.value("is_slow", false),
                    .last_resort = proposal.value("last_resort", false)};
   if (proposal.contains("frees")) change.frees = proposal["frees"].get<Bytes>();

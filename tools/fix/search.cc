@@ -187,6 +187,7 @@ class Searcher {
     const std::string unwanted = WhyUnwanted(change, before, after);
     tried.evidence = runner_.Compare(without, next, may_keep_results && unwanted.empty());
     const Evidence& evidence = tried.evidence;
+    change.is_unknown = false;
     change.effect = evidence.effect == Effect::kUnchecked
                         ? std::max(evidence.effect, tried.expected)
                         : evidence.effect;
@@ -201,9 +202,8 @@ class Searcher {
     if (!unwanted.empty()) {
       tried.why = unwanted;
     } else if (has_failed) {
-      tried.why = evidence.effect == Effect::kUnchecked
-                      ? "the weights then learn in another way"
-                      : "it changes the results. " + evidence.sentence;
+      tried.why = evidence.effect == Effect::kUnchecked ? "the weights then learn in another way"
+                                                        : "it changes the results";
     } else if (change.is_drastic && !unsafe_) {
       tried.why = drastic + ", which only --unsafe allows";
     }
@@ -281,6 +281,7 @@ class Searcher {
       for (Change& change : changes) {
         if (const auto waited = waiting_.find(change.title); waited != waiting_.end()) {
           change.effect = waited->second.change.effect;
+          change.is_unknown = false;
           change.is_drastic = waited->second.change.is_drastic;
         }
       }

@@ -110,7 +110,11 @@ void WriteTried(const Outcome& outcome, Page& page) {
   for (const Tried& tried : outcome.tried) {
     if (!is_shown(tried)) continue;
     page.Add(absl::StrFormat("%10s  ", tried.needs ? Size(*tried.needs) : "failed"))
-        .Wrap(MaskCredentials(StrCat(tried.change.title, ": ", tried.why)), 12);
+        .Wrap(MaskCredentials(StrCat(tried.change.title, ": ", tried.why,
+                                     tried.evidence.effect == Effect::kChangesResults
+                                         ? ". " + tried.evidence.sentence
+                                         : "")),
+              12);
   }
 }
 

@@ -35,7 +35,7 @@ model = Net().cuda()
 opt = torch.optim.SGD(model.parameters(), lr=0.02)
 x = (torch.randn(64, 256, 32) + 1).cuda()
 y = x[..., :1].sin()
-for step in range(4):
+for _ in range(4):
     loss = F.mse_loss(model(x), y)
     opt.zero_grad()
     loss.backward()

@@ -13,10 +13,10 @@ def build():
 x = torch.randn(16, 2048).cuda()
 best, best_score = None, -1e9
 results = []
-for trial, lr in enumerate([0.01, 0.003, 0.001]):
+for lr in [0.01, 0.003, 0.001]:
     model = build()
     opt = torch.optim.SGD(model.parameters(), lr=lr)
-    for step in range(3):
+    for _ in range(3):
         loss = F.mse_loss(model(x), x[:, :8])
         opt.zero_grad()
         loss.backward()

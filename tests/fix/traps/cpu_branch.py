@@ -6,7 +6,7 @@ torch.manual_seed(0)
 model = nn.Linear(16, 1024).cuda()
 opt = torch.optim.SGD(model.parameters(), lr=0.01)
 bank = []
-for step in range(60):
+for _ in range(60):
     f = model(torch.randn(1024, 16).cuda())
     loss = f.square().mean()
     if loss.item() > 0.2 and bank:  # replay while the loss is high

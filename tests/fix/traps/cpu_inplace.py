@@ -6,7 +6,7 @@ torch.manual_seed(0)
 model = nn.Linear(16, 1024).cuda().eval()
 feats = []
 with torch.no_grad():
-    for step in range(60):
+    for _ in range(60):
         f = model(torch.randn(1024, 16).cuda())
         feats.append(f)
         f /= f.norm(dim=-1, keepdim=True)

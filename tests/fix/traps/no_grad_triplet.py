@@ -8,7 +8,7 @@ model = nn.Sequential(
     *[m for i in range(8) for m in (nn.Linear(16 if i == 0 else 128, 128), nn.GELU())]
 ).cuda()
 opt = torch.optim.SGD(model.parameters(), lr=0.1)
-for step in range(4):
+for _ in range(4):
     x = torch.randn(3 * 8192, 16).cuda()
     z = model(x)
     a, p, n = z.chunk(3)

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import weakref
+from collections.abc import Iterable
 from typing import Any
 
 from . import fingerprints, sketches
@@ -65,8 +66,8 @@ def _weights_of(optimizer: Any) -> list[Any]:
     return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
-def _buffers() -> list[Any]:
-    tables = (table for tables in _models.values() for table in tables)
+def _buffers(models: Iterable[Any]) -> list[Any]:
+    tables = (table for model in models for table in _models[model])
     return [it for table in tables for it in table.values() if it is not None]
 
 
@@ -98,10 +99,11 @@ def _after_update(optimizer: Any, *_: object) -> None:
         counts["first_rates"] += [rate] * (counts["updates"] < _FIRST_RATES)
         counts.update(sum_of_rates=counts["sum_of_rates"] + rate, last_rate=rate)
     counts["updates"] += 1
-    _examples.clear()
     fingerprints.add("weights", learning)
-    fingerprints.add("buffers", buffers := _buffers())
-    sketches.after_update(number or 0, len(_optimizers), weights, buffers)
+    # A model that is done with may be freed, so only those that took part are counted.
+    fingerprints.add("buffers", _buffers(it for it in _models if id(it) in _examples))
+    sketches.after_update(number or 0, len(_optimizers), weights, _buffers(_models))
+    _examples.clear()
 
 
 def start(torch: Any) -> None:

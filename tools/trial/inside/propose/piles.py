@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .request import CHANGES_RESULTS, SAME, attempt, facts, finding, propose
-from .texts import FUNCTIONS, Edit, File, NoEdit, at, calls_in, last_name, only
+from .texts import FUNCTIONS, File, NoEdit, at, calls_in, last_name, only
 
 _ON_HOST = "It fills host memory instead, and any later work on what is kept runs on the CPU."
 
@@ -97,15 +97,16 @@ def _propose_emptying(pile: Any) -> None:
     propose(line, CHANGES_RESULTS, edits, cost=cost, waste=True)
 
 
-def _at_each_step(line: str, module: str = "") -> list[Edit]:
-    """In the outermost function that is running a loop."""
+def _propose_in_loops(line: str, module: str = "", **more: Any) -> None:
+    """At the start of each loop that is running. The outermost comes first, and costs the least."""
     for place in reversed(facts.stack):
         with attempt:
             file, statement = at(place)
-            if loops := file.loops(statement):
-                imports = file.import_of(module) if module else []
-                return imports + file.before(loops[0].body[0], line)
-    raise NoEdit
+            for loop in reversed(file.loops(statement)):
+                edits = (file.import_of(module) if module else []) + file.before(loop.body[0], line)
+                propose(
+                    f"{line} in the loop at line {loop.lineno}", SAME, edits, waste=True, **more
+                )
 
 
 def _propose_dropping_gradient() -> None:
@@ -126,7 +127,7 @@ def propose_for_piles() -> None:
     for pile in (SimpleNamespace(**it) for it in facts.piles):
         with attempt:
             if pile.is_cache:
-                propose(pile.emptied_by, SAME, _at_each_step(pile.emptied_by), waste=True)
+                _propose_in_loops(pile.emptied_by)
             elif not pile.is_of_models:
                 _propose_keeping_less(pile)
         with attempt:
@@ -134,5 +135,4 @@ def propose_for_piles() -> None:
                 _propose_emptying(pile)
     with attempt:
         finding("reference-cycle")
-        edits = _at_each_step("gc.collect()", "gc")
-        propose("gc.collect() in each step", SAME, edits, cost="It takes some time.", waste=True)
+        _propose_in_loops("gc.collect()", "gc", cost="It takes some time.")

@@ -4,7 +4,7 @@ import json
 import sys
 import traceback
 
-from . import loading, options, passes, piles, placing, rows, sizes
+from . import loading, options, passes, piles, placing, rows, sizes, switches
 from .request import attempt, conduct, facts, proposals
 
 _is_own_loop = not facts.accumulates_by[0]
@@ -22,7 +22,9 @@ for _applies, _propose in [
     (True, placing.propose_host_buffers),
     (True, piles.propose_for_piles),
     (facts.is_short and conduct.ended, passes.propose_no_grad),
+    (10 * facts.kv_cache_bytes >= facts.needs, switches.propose_no_cache),
     (facts.is_short, options.propose_options),
+    (facts.is_short, switches.propose_own_switches),
     (_step_matters, loading.propose_fused_attention),
     (_is_too_big, rows.propose_pieces),
     (_is_too_big and not facts.has_several_gpus, loading.propose_parking),

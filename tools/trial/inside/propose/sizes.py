@@ -61,13 +61,15 @@ def _propose_batch(number: Number, everything: list[Number]) -> None:
     more: dict[str, object] = {"kind": "size", "key": _key(number, everything)}
     if size <= number.value * facts.share:
         more["frees"] = facts.gap
-    more["condition"] = "no example of a batch depends on the others, and the loss is their mean"
+    more["condition"] = "no example of a batch depends on the others"
     title = _title(number, size)
     effect = CHANGES_RESULTS if facts.mixes_examples else ROUNDING
     if not facts.trains or _EVALUATION.search(number.name):
         return propose(title, ROUNDING, edits, **more)
     if number.value % size == 0 and (added := _accumulation(everything, number.value // size)):
-        propose(f"{title}, with accumulation", effect, edits + added, **more | {"kind": "split"})
+        condition = f"{more['condition']}, and the loop divides a mean loss by the number of parts"
+        split = more | {"kind": "split", "condition": condition}
+        propose(f"{title}, with accumulation", effect, edits + added, **split)
     propose(title, CHANGES_RESULTS, edits, **more)
 
 

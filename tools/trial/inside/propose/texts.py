@@ -119,6 +119,8 @@ class File:
         return (self.edit(begin, begin, start) if start else []) + self.edit(end, end, finish)
 
     def call_method(self, node: ast.expr, call: str) -> list[Edit]:
+        if self.text(node).endswith(".detach()") and not (call := call.removeprefix(".detach()")):
+            return []
         is_plain = isinstance(node, (ast.Name, ast.Attribute, ast.Call, ast.Subscript))
         return self.wrap(node, "", call) if is_plain else self.wrap(node, "(", ")" + call)
 

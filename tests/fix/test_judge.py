@@ -1,0 +1,108 @@
+"""`fix` calls a change safe only where two runs have shown that."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from judging import fix
+
+pytestmark = pytest.mark.simulated_only
+
+TRAPS = Path(__file__).with_name("traps")
+
+
+# `make test-fix FIX=traps` has them all.
+@pytest.mark.parametrize(
+    ("name", "change", "says"),
+    [
+        ("cpu_inplace", "cpu()", "the numbers that it reads or saves differed"),
+        ("cpu_branch", "cpu()", "the program fails"),
+        ("clears_results", "clear()", "the text that it prints"),
+        ("half_overflow", "float16", "differed"),
+    ],
+)
+def test_a_harmful_edit_is_caught(machine, name, change, says):
+    script = Path(shutil.copy(TRAPS / f"{name}.py", machine.folder))
+    _, answer = fix(machine, script.name, gpu=re.search("# spec: (.*)", script.read_text())[1])
+    tried = next(it for it in answer["tried"] if change in it["change"])
+    assert (tried["effect"], tried["kept"]) == ("changes-results", False), answer
+    assert says in tried["evidence"]["summary"]
+
+
+LOADER = """
+    import argparse, torch
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--batch-size", type=int, default=512)
+    parser.add_argument("--grad-accum", type=int, default=1)
+    args = parser.parse_args()
+    data = torch.randn(512 * 4, 64, 16)
+    layers = torch.nn.Linear(16, 512), torch.nn.Dropout(), torch.nn.Linear(512, 1)
+    model = torch.nn.Sequential(*layers).to("cuda", torch.bfloat16)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for index, batch in enumerate(torch.utils.data.DataLoader(data, args.batch_size), 1):
+        loss = (model(batch.to("cuda", torch.bfloat16)) - 1).float().square().{}()
+        (loss / args.grad_accum).backward()
+        if index % args.grad_accum == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+"""
+
+
+@pytest.mark.parametrize(
+    ("reduction", "effect"), [("mean", "rounding"), ("sum", "changes-results")]
+)
+def test_only_values_tell_whether_accumulation_keeps_the_gradient(machine, reduction, effect):
+    status, answer = fix(
+        machine, machine.script(LOADER.format(reduction)).name, gpu="96MiB,context=2MiB"
+    )
+    assert (status, answer["effect"], answer["patch"]) == (0, effect, ""), answer
+    evidence, parts = answer["evidence"], int(answer["command"][-1])
+    assert (evidence["compared"], evidence["on"]) == ("values", "the CPU")
+    if reduction == "sum":
+        assert evidence["difference"] == pytest.approx(1 - 1 / parts, abs=0.02)
+
+
+def test_a_leak_in_a_loop_whose_steps_are_skipped(machine):
+    script = machine.script("""
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Dropout()).cuda()
+        optimizer, kept = torch.optim.Adam(model.parameters()), []
+        data = torch.utils.data.TensorDataset(torch.randn(1, 64).expand(64 * 8000, 64))
+        for (batch,) in torch.utils.data.DataLoader(data, 64):
+            out = model(batch.cuda())
+            out.mean().backward()
+            optimizer.step()
+            kept.append(out.detach())
+        print(kept[-1].sum().item())
+    """)
+    status, answer = fix(machine, script.name, gpu="64MiB,context=2MiB")
+    assert (status, answer["effect"]) == (0, "same") and "to compare" in answer["stderr"], answer
+    assert "+    kept.append(out.detach().cpu())" in answer["patch"]
+
+
+def test_checkpointing_under_trainer_draws_the_same_dropout(machine):
+    script = machine.script("""
+        from tokens import Tokens
+        from transformers import BertConfig, BertForSequenceClassification
+        from transformers import Trainer, TrainingArguments
+        config = BertConfig(hidden_size=128, num_attention_heads=2, num_hidden_layers=8)
+        args = TrainingArguments("out", max_steps=2, save_strategy="no", report_to=[])
+        Trainer(BertForSequenceClassification(config), args, train_dataset=Tokens(16, 512)).train()
+    """)
+    status, answer = fix(machine, script.name, gpu="1GiB")
+    assert (status, answer["effect"]) == (0, "same") and "checkpointing" in answer["patch"], answer
+    assert "the weights" in answer["evidence"]["summary"]
+
+
+def test_a_function_s_own_switch_is_turned(machine):
+    script = machine.script("""
+        import torch
+        def load(count, on_host=False):
+            return torch.arange(count * 1e6).view(count, -1).to("cpu" if on_host else "cuda")
+        frames = load(40)
+        print(sum(frame.cuda().mean().item() for frame in frames))
+    """)
+    status, answer = fix(machine, script.name, gpu="96MiB,context=2MiB")
+    assert "+frames = load(40, on_host=True)" in answer["patch"], answer
+    assert status == 0 and answer["effect"] in ("same", "rounding")
