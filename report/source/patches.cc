@@ -188,7 +188,8 @@ Patch KeepWith(const std::optional<Passage>& passage, const std::string& call) {
   const std::string operand = AsOperand(*passage, *kept);
   constexpr std::string_view kDetach = ".detach()";
   const size_t done = operand.ends_with(kDetach) && call.starts_with(kDetach) ? kDetach.size() : 0;
-  return done == call.size() ? Patch() : Replace(*passage, *kept, operand + call.substr(done));
+  return done > 0 && done == call.size() ? Patch()
+                                         : Replace(*passage, *kept, operand + call.substr(done));
 }
 
 Source Applied(const Patch& patch) {

@@ -109,7 +109,7 @@ def main(words):
     print(
         f"Of {len(answers)} programs, {len(fixed)} are fixed and {len(wrong)} wrongly."
         f" The judge finds the meaning kept in {len(kept)}, and `fix` calls"
-        f" {sum(answer['effect'] in ('same', 'rounding') for answer in fixed)} the same or rounding,"
+        f" {sum(answer['effect'] in ('same', 'rounding') for answer in fixed)} safe,"
         f" and {sum(answer['effect'] == 'unchecked' for answer in fixed)} unchecked."
         f" The median is {statistics.median(answer['seconds'] for answer in answers):.0f} s and"
         f" {statistics.median(answer['runs'] for answer in answers):.0f} trials."

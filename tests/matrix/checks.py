@@ -166,3 +166,4 @@ def test_fix_finds_a_leak(machine):
     status, answer, output = ask(machine, "fix", "2GiB", PYTHON, script)
     assert (status, answer["result"]) == (0, "fixed"), (answer, output)
     assert answer["needs_bytes"] < GiB < 3 * GiB < answer["needs_bytes_before"]
+    assert answer["effect"] == "same", answer

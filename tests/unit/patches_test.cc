@@ -22,8 +22,8 @@ class Patches : public testing::Test {
   std::string WithKeyword(const std::string& text, int line = 1) {
     return After(SetKeywords(CallAt(At(text, line), {"f"}), {{"n", "1"}}));
   }
-  std::string Kept(const std::string& text) {
-    return After(KeepWith(PassageAt(At(text, 1)), ".cpu()"));
+  std::string Kept(const std::string& text, const std::string& call = ".cpu()") {
+    return After(KeepWith(PassageAt(At(text, 1)), call));
   }
 
  private:
@@ -64,6 +64,9 @@ TEST_F(Patches, AModuleThatTheNewTextNeedsIsImported) {
 
 TEST_F(Patches, WhatALineKeepsGetsTheCall) {
   EXPECT_EQ(Kept("self.all[0].append(f(x, y)[1].z)"), "self.all[0].append(f(x, y)[1].z.cpu())");
+  EXPECT_EQ(Kept("all.append(x.detach())", ".detach().cpu()"), "all.append(x.detach().cpu())");
+  EXPECT_EQ(Kept("all.append(x.detach())", ".detach()"), "no patch");
+  EXPECT_EQ(Kept("all.append(x)", ""), "all.append(x)");
   EXPECT_EQ(Kept("total += a * b  # sum"), "total += (a * b).cpu()  # sum");
   EXPECT_EQ(Kept("seen[key] = value"), "seen[key] = value.cpu()");
   EXPECT_EQ(Kept("pairs.append((a, b))"), "no patch");

@@ -132,7 +132,7 @@ class Hearing {
       differing_ = found;
       differing_.erase(kText);
     }
-    const Evidence evidence = ByValues(in_other_pieces);
+    Evidence evidence = ByValues(in_other_pieces);
     if (evidence.effect != kChangesResults || !DropUnsteady()) return evidence;
     return Unchecked("two runs of the unchanged program differ too");
   }

@@ -13,7 +13,6 @@ namespace gpuwatch::simgpu {
 namespace {
 
 constexpr uint64_t kMinCardBytes = 16 * kMiB;
-constexpr uint64_t kMaxCardBytes = kMiB * kMiB;
 
 [[noreturn]] void Fail(const std::string& cause) { throw std::runtime_error(cause); }
 

@@ -306,7 +306,7 @@ def test_only_jax_that_is_told_to_use_the_cpu_passes_the_check(machine, env, sta
 
 def test_fix_only_advises_an_edit(machine):
     script = machine.script("""
-        import jax.numpy as jnp
+        import jax, jax.numpy as jnp
         kept = []
         for step in range(60):
             result = jnp.ones((4096, 4096)) * step

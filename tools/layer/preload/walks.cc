@@ -58,7 +58,7 @@ class Walk {
     std::vector<std::string> inner;
     while (const dirent* entry = readdir(folder)) {
       const std::string name = entry->d_name;
-      if (name != "." && name != "..") inner.push_back(path + (path == "/" ? "" : "/") + name);
+      if (name != "." && name != "..") inner.push_back((path == "/" ? path : path + "/") + name);
     }
     closedir(folder);
     if (const int result = Has(FTW_DEPTH) ? 0 : Tell(path, status, FTW_D, level)) return result;

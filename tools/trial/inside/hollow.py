@@ -55,7 +55,7 @@ def _request(hub: Any, method: str, url: str, headers: dict[str, str], follows: 
 def _is_final(hub: Any, error: Exception) -> bool:
     """Whether the real downloader would be refused too, and so would download nothing."""
     status = getattr(getattr(error, "response", None), "status_code", None)
-    return hub.constants.HF_HUB_OFFLINE or (status and status not in PASSING_STATUSES)
+    return bool(hub.constants.HF_HUB_OFFLINE or (status and status not in PASSING_STATUSES))
 
 
 class _RemoteFile:

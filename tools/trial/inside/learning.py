@@ -53,7 +53,7 @@ def follow(results: list[Any], model: Any, rows: int, site: dict[str, Any]) -> N
         site["gets_gradient"] = True
         if waiting and (model := reference()) is not None:
             _examples[id(model)] += waiting.pop()
-            if type(model).__hash__ and model not in _models:
+            if type(model).__hash__ is not None and model not in _models:
                 _models[model] = [it._buffers for it in model.modules() if it._buffers]
 
     for result in results:

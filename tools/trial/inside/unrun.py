@@ -73,7 +73,8 @@ def _sides(statement: ast.stmt, around: list[ast.AST], flow: Flow) -> Iterator[l
                 sides = node.values[1:]
             else:
                 continue
-            yield from ([ast.copy_location(ast.Expr(it), it)] for it in sides)
+            for side in sides:
+                yield [ast.copy_location(ast.Expr(side), side)]
 
 
 def branches_of(

@@ -13,6 +13,7 @@ def _switches_of(function: ast.FunctionDef | ast.AsyncFunctionDef) -> dict[str, 
     listed = function.args
     names = [it.arg for it in listed.args if it.arg not in ("self", "cls")]
     places = range(len(names) - len(listed.defaults), len(names))
+    found: list[tuple[str, int, ast.expr | None]]
     found = [(names[place], place, it) for place, it in zip(places, listed.defaults)]
     found += [
         (it.arg, len(names), default) for it, default in zip(listed.kwonlyargs, listed.kw_defaults)
