@@ -63,6 +63,8 @@ bool HasSameRates(const Conduct& a, const Conduct& b) {
 // harm gave 0.4. Adam turns noise in a gradient that is near 0 into a whole step, so the changes of
 // the weights, and all that follows them, have wider limits.
 double LimitFor(const std::string& name, bool has_16_bits) {
+  // This distance is the square root of the share of the weights that moved in only one run.
+  if (name.starts_with("moved")) return has_16_bits ? 0.3 : 0.1;
   if (name.starts_with("changes") || name.starts_with("gradients 2") ||
       name.starts_with("buffers 2")) {
     return has_16_bits ? 0.5 : 0.1;
@@ -72,8 +74,9 @@ double LimitFor(const std::string& name, bool has_16_bits) {
 
 std::string WordsFor(const std::string& name) {
   if (name.starts_with("changes")) return "the changes of the weights";
-  return name == kHost ? "the numbers that it reads or saves"
-                       : "the " + name.substr(0, name.find(' '));
+  if (name.starts_with("moved")) return "the sets of weights that moved";
+  return name.starts_with(kHost) ? "the numbers that it reads or saves"
+                                 : "the " + name.substr(0, name.find(' '));
 }
 
 // Nothing if both are all zeros.
@@ -194,12 +197,14 @@ std::optional<Distance> CompareValues(const Values& before, const Values& after,
     worst = {of, share, share <= limit};
   };
   const bool ended = before.ended && after.ended;
-  const bool reads_line_up = !in_other_pieces || OrEmpty(before.sketches, kHost).count ==
-                                                     OrEmpty(after.sketches, kHost).count;
+  bool reads_line_up = true;
   for (const std::string& name : NamesIn(before.sketches, after.sketches)) {
-    if (name == kHost && (!ended || !reads_line_up)) continue;
-    if (const auto share =
-            ShareBetween(OrEmpty(before.sketches, name), OrEmpty(after.sketches, name))) {
+    const auto a = OrEmpty(before.sketches, name);
+    const auto b = OrEmpty(after.sketches, name);
+    if (name.starts_with(kHost) && !ended) continue;
+    if (name.starts_with(kHost) && in_other_pieces && a.count != b.count) {
+      reads_line_up = false;
+    } else if (const auto share = ShareBetween(a, b)) {
       add(WordsFor(name), *share, LimitFor(name, has_16_bits));
     }
   }

@@ -389,6 +389,11 @@ class Searcher {
       if (tried.kept && outcome_.is_enough)
         tried.why = draft().changes().size() > 1 ? "it is needed, with the others" : "it is enough";
     }
+    for (auto& [title, waiting] : waiting_) {
+      if (done_.contains(title)) continue;
+      waiting.why = "its trial showed more harm than was expected, so others came first";
+      outcome_.tried.push_back(waiting);
+    }
     if (outcome_.is_enough && outcome_.last.ReachedItsEnd()) {
       outcome_.result = Result::kFixed;
     } else if (outcome_.is_enough) {

@@ -20,10 +20,12 @@ from . import fingerprints
 from .notes import is_wanted, note, starters
 from .patching import around
 from .simulator import shared
+from .source import outwards
 
 _BUCKETS = 509
 _PERIOD = _BUCKETS * 2053  # of the signs
 _UPDATES = _CALLS = 2
+_MOST_READERS = 32
 _MOST_UPDATES = 10  # of one optimizer, while another has yet to make its own
 
 torch: Any = None
@@ -53,6 +55,7 @@ _sketches: dict[str, Sketch] = collections.defaultdict(Sketch)
 _window: dict[str, Any] = {}
 _updates: dict[int, int] = {}  # by the number of the optimizer
 _weights_before: list[Any] = []
+_readers: dict[tuple[str, int, bool], int] = {}
 _is_busy = False
 
 
@@ -126,13 +129,25 @@ def after_update(number: int, optimizers: int, weights: list[Any], buffers: list
     if update <= _UPDATES:
         from .computing import twin_of
 
-        changes = (twin_of(it).float() - twin_of(old) for it, old in zip(weights, _weights_before))
-        add(f"changes {update} {number}", changes)
+        for weight, old in zip(weights, _weights_before):
+            change = twin_of(weight).float() - twin_of(old)
+            add(f"changes {update} {number}", [change])
+            # An update that is too small for the weight's type is lost, which a distance may hide.
+            add(f"moved {update} {number}", [change != 0])
         add(f"buffers {update} {number}", (it for it in buffers if it.is_floating_point()))
         _weights_before.clear()
     done = sum(count >= _UPDATES for count in _updates.values())
     if done >= optimizers or update >= _MOST_UPDATES:
         _stop()
+
+
+def _name_of_read(tensor: Any) -> str:
+    """Each line has a sketch, or large numbers would hide small ones. An edit keeps their order."""
+    if _is_busy or not _window:
+        return ""
+    caller = next(outwards(sys._getframe()))
+    place = caller.f_code.co_filename, caller.f_lineno, tensor.is_floating_point()
+    return f"host {min(_readers.setdefault(place, len(_readers)), _MOST_READERS)}"
 
 
 def _begin() -> None:
@@ -145,7 +160,7 @@ def _begin() -> None:
     from . import computing
 
     def read(method: Any, tensor: Any, /, *arguments: Any, **options: Any) -> Any:
-        add("host", [tensor])
+        add(_name_of_read(tensor), [tensor])
         return method(tensor, *arguments, **options)
 
     for name in ["item", "numpy", "tolist", "__float__", "__reduce_ex__"]:
