@@ -160,7 +160,7 @@ TEST(GuessesTest, ANumberOrASwitchMustNotShrinkTheWork) {
 
 TEST(GuessesTest, AShorterInputAndAnotherOptimizerAreDrastic) {
   const auto why = [](const json& changes) {
-    return WhyDrastic(ConductOf(RunOf()), ConductOf(RunOf(changes)));
+    return WhyDrastic({.kind = Change::kSize}, ConductOf(RunOf()), ConductOf(RunOf(changes)));
   };
   EXPECT_EQ(why(json::object()), "");
   EXPECT_EQ(why({{"algorithms", {"SGD"}}}), "it replaces the optimizer");

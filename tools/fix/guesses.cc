@@ -69,12 +69,14 @@ std::string WhyUnwanted(const Change& change, const Conduct& before, const Condu
   return AltersOutput(before, after) ? "it alters the shape of an output" : "";
 }
 
-std::string WhyDrastic(const Conduct& before, const Conduct& after) {
+std::string WhyDrastic(const Change& change, const Conduct& before, const Conduct& after) {
   if (!before.algorithms.empty() && !after.algorithms.empty() &&
       before.algorithms != after.algorithms) {
     return "it replaces the optimizer";
   }
-  return HasOtherInputs(before, after) ? "it shrinks the input" : "";
+  // A library that works in tiles gives its model the whole input, in more calls.
+  const bool is_tiled = change.kind == Change::kKnown && after.Rows() > before.Rows();
+  return HasOtherInputs(before, after) && !is_tiled ? "it shrinks the input" : "";
 }
 
 }  // namespace gpuwatch::fix

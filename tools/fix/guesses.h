@@ -10,6 +10,6 @@ namespace gpuwatch::fix {
 std::string WhyUnwanted(const Change& change, const Conduct& before, const Conduct& after);
 
 // Likewise, why it is offered only with --unsafe, and after all else.
-std::string WhyDrastic(const Conduct& before, const Conduct& after);
+std::string WhyDrastic(const Change& change, const Conduct& before, const Conduct& after);
 
 }  // namespace gpuwatch::fix

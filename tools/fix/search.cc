@@ -197,7 +197,7 @@ class Searcher {
                                  ? change.waste || evidence.method != Evidence::kFingerprints
                                  : change.waste && tried.expected == Effect::kSame &&
                                        evidence.differing.contains(kWeights));
-    const std::string drastic = WhyDrastic(before, after);
+    const std::string drastic = WhyDrastic(change, before, after);
     change.is_drastic = !drastic.empty();
     if (!unwanted.empty()) {
       tried.why = unwanted;

@@ -56,9 +56,10 @@ class Walk {
     DIR* folder = fdopendir(openat(*start_, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (folder == nullptr) return Tell(path, status, FTW_DNR, level);
     std::vector<std::string> inner;
+    const std::string prefix = path == "/" ? path : path + "/";
     while (const dirent* entry = readdir(folder)) {
       const std::string name = entry->d_name;
-      if (name != "." && name != "..") inner.push_back((path == "/" ? path : path + "/") + name);
+      if (name != "." && name != "..") inner.push_back(prefix + name);
     }
     closedir(folder);
     if (const int result = Has(FTW_DEPTH) ? 0 : Tell(path, status, FTW_D, level)) return result;
