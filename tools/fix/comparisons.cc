@@ -60,8 +60,8 @@ bool HasSameRates(const Conduct& a, const Conduct& b) {
 }
 
 // Small models gave under 1e-6 for another order of sums, and up to 0.09 for bfloat16. The least
-// harm gave 0.4. Adam turns noise in a gradient that is near 0 into a whole step, so the changes of
-// the weights, and all that follows them, have wider limits.
+// harm among tests/fix/traps gives 0.15. Adam turns noise in a gradient that is near 0 into a whole
+// step, so the changes of the weights, and all that follows them, have wider limits.
 double LimitFor(const std::string& name, bool has_16_bits) {
   // This distance is the square root of the share of the weights that moved in only one run.
   if (name.starts_with("moved")) return has_16_bits ? 0.3 : 0.1;
@@ -137,12 +137,11 @@ bool DiffersAtOnce(const Fingerprints& before, const Fingerprints& after,
 }
 
 std::string CompareCounts(const Conduct& before, const Conduct& after) {
-  if (after.updates > 0 && after.first_examples != before.first_examples &&
-      !HasOtherInputs(before, after)) {
+  if (HasOtherInputs(before, after)) return "The model is given other inputs.";
+  if (after.updates > 0 && after.first_examples != before.first_examples) {
     return absl::StrCat("Each update sees ", Count(after.first_examples, "example"),
                         ", in place of ", before.first_examples, ".");
   }
-  if (HasOtherInputs(before, after)) return "The model is given other inputs.";
   if (before.algorithms != after.algorithms) return "Another optimizer makes the updates.";
   if (after.updates == 0 && after.backwards > 0 && before.is_whole &&
       after.backwards == before.backwards && HasSmallerCalls(before, after)) {

@@ -7,12 +7,15 @@ bool IsLess(int64_t after, int64_t before, double share) {
   return static_cast<double>(after) < share * static_cast<double>(before);
 }
 
+bool HasSmallerUpdates(const Conduct& before, const Conduct& after) {
+  return after.updates > 0 && after.first_examples < before.first_examples;
+}
+
 bool SkipsWork(const Change& change, const Conduct& before, const Conduct& after) {
   // The last batch may be dropped.
   constexpr double kShare = 0.98;
   if (!before.ended || !after.ended) return !before.models.empty() && after.models.empty();
-  const bool has_smaller_updates =
-      after.updates > 0 && after.first_examples < before.first_examples;
+  const bool has_smaller_updates = HasSmallerUpdates(before, after);
   const auto is_gone = [&](const auto& entry) { return !after.models.contains(entry.first); };
   if ((!has_smaller_updates && IsLess(after.samples, before.samples, kShare)) ||
       std::ranges::any_of(before.models, is_gone)) {
@@ -52,8 +55,7 @@ std::string WhyUnwanted(const Change& change, const Conduct& before, const Condu
     return "it stops some weights from learning";
   }
   if (change.kind == Change::kKnown) return "";
-  if (change.kind == Change::kSplit && after.updates > 0 &&
-      after.first_examples < before.first_examples) {
+  if (change.kind == Change::kSplit && HasSmallerUpdates(before, after)) {
     return "it doesn't keep the size of an update";
   }
   if (AnyModel(before, after,

@@ -1,5 +1,7 @@
 #include "tools/fix/off_limits.h"
 
+#include <map>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -29,12 +31,15 @@ bool IsInPipsRecord(const fs::path& file) {
   return false;
 }
 
+// It lists every folder above the file, and is asked for each edit of each candidate.
 bool IsLibrarys(const std::string& named) {
+  static std::map<std::string, bool> known;
+  if (const auto found = known.find(named); found != known.end()) return found->second;
   std::error_code error;
   const std::string file = fs::weakly_canonical(named, error);
-  return WhoseFile(named) != Code::kUser || WhoseFile(file) != Code::kUser ||
-         absl::StrContains(file, "/torch/hub/") || absl::StrContains(file, "/huggingface/hub/") ||
-         IsInPipsRecord(file);
+  return known[named] = WhoseFile(named) != Code::kUser || WhoseFile(file) != Code::kUser ||
+                        absl::StrContains(file, "/torch/hub/") ||
+                        absl::StrContains(file, "/huggingface/hub/") || IsInPipsRecord(file);
 }
 
 // Such as "make train.py:4 `x = x.detach()`".

@@ -1,5 +1,7 @@
 #include "tools/fix/runner.h"
 
+#include <nlohmann/json.hpp>
+
 #include "absl/strings/match.h"
 #include "interpose/capture/places.h"
 #include "tools/fix/judge.h"
@@ -25,7 +27,7 @@ class Runner::Version : public Subject {
     return Run("down its other branches", "compare,large-results");
   }
   const trial::Measurement& Computed(const std::string& window) override {
-    const bool ends = absl::StrContains(window, R"("ends":true)");
+    const bool ends = nlohmann::json::parse(window).at("ends");
     return Run("computed on the CPU", ends ? "compute" : "compute,compare", window);
   }
 

@@ -60,7 +60,9 @@ class Searcher {
     if (FindTrouble()) {
       while (!outcome_.is_enough && CanGoOn() && TakeNextChange()) {
       }
+      const bool kept_several = std::ranges::count_if(outcome_.tried, &Tried::kept) > 1;
       if (outcome_.is_enough) DropNeedless();
+      JudgeAll(kept_several);
       Conclude();
     }
     outcome_.runs = runner_.runs();
@@ -345,7 +347,6 @@ class Searcher {
       const Draft fewer = draft().Without(change.key);
       if (!IsEnough(runner_.OnCard(fewer, "without " + Short(change.title) + ", "))) continue;
       draft() = fewer;
-      ++dropped_;
       for (Tried& tried : outcome_.tried) {
         if (tried.kept && tried.change.key == change.key) {
           tried.kept = false;
@@ -356,14 +357,13 @@ class Searcher {
   }
 
   // The changes together are judged against the unchanged program, and are no better than any one.
-  void JudgeAll() {
+  void JudgeAll(bool kept_several) {
     const Effect worst = draft().WorstEffect();
     for (const Change& change : draft().changes()) {
       if (change.effect == worst) outcome_.evidence = outcome_.TrialOf(change).evidence;
     }
     outcome_.evidence.effect = worst;
-    const auto kept_at_first = std::ranges::count_if(outcome_.tried, &Tried::kept) + dropped_;
-    if (kept_at_first < 2 || worst > Effect::kRounding) return;
+    if (!kept_several || worst > Effect::kRounding) return;
     outcome_.evidence =
         runner_.Compare(Draft(draft().OriginalCommand()), draft(), /*may_run=*/true);
     if (draft().changes().size() == 1) {
@@ -375,7 +375,6 @@ class Searcher {
   }
 
   void Conclude() {
-    JudgeAll();
     outcome_.last = runner_.Furthest(draft());
     for (Tried& tried : outcome_.tried) {
       if (!tried.kept) continue;
@@ -414,7 +413,6 @@ class Searcher {
   std::map<std::string, Conduct> before_;  // by key, before the first change that was kept
   Bytes leak_ = 0;                         // the late rise of the unchanged program, if it leaks
   bool means_cpu_ = false;
-  int dropped_ = 0;  // changes that were kept, and proved needless
 };
 
 }  // namespace

@@ -66,9 +66,9 @@ def _weights_of(optimizer: Any) -> list[Any]:
     return [weight for group in optimizer.param_groups for weight in group["params"]]
 
 
-def _buffers(models: Iterable[Any]) -> list[Any]:
+def _buffers(models: Iterable[Any]) -> Iterable[Any]:
     tables = (table for model in models for table in _models[model])
-    return [it for table in tables for it in table.values() if it is not None]
+    return (it for table in tables for it in table.values() if it is not None)
 
 
 def _after_backward() -> None:

@@ -122,7 +122,7 @@ def before_update(number: int, weights: list[Any]) -> None:
         _weights_before[:] = [it.detach().clone() for it in weights]
 
 
-def after_update(number: int, optimizers: int, weights: list[Any], buffers: list[Any]) -> None:
+def after_update(number: int, optimizers: int, weights: list[Any], buffers: Iterable[Any]) -> None:
     if not _window.get("updates"):
         return
     update = _updates[number] = _updates.get(number, 0) + 1
