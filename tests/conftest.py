@@ -46,7 +46,9 @@ def machine(request, tmp_path):
         and AS_ORDINARY_USER & {request.path.name, request.path.parent.name}
         and not request.node.get_closest_marker("needs_root")
     )
-    return (OrdinaryMachine if ordinary else Machine)(tmp_path)
+    machine = (OrdinaryMachine if ordinary else Machine)(tmp_path)
+    machine.shares_gpu = bool(request.node.get_closest_marker("shares_gpu"))
+    return machine
 
 
 @pytest.fixture(scope="session")

@@ -88,6 +88,7 @@ class Machine:
     def __init__(self, folder):
         self.folder = folder
         self.runs = 0
+        self.shares_gpu = False
         self.writable = folder  # by simulated runs; "/" lets them mount too
         (folder / "tmp").mkdir()
         own = ("GPUWATCH_", "CUDA_VISIBLE", "CUDA_DEVICE", "PYTORCH_", "SLURM_", "NO_COLOR")
@@ -133,15 +134,20 @@ class Machine:
         return json.loads(done.stdout)
 
     @contextlib.contextmanager
-    def gpus(self, spec):
+    def gpus(self, spec, script_env=None):
         """Gives the words to put before a command, for it to have the GPUs of a SPEC."""
         if not spec:
             yield []
         elif not ON_HARDWARE:
             yield [GPUWATCH, "simulate", "--write", self.writable, spec]
         else:
-            with ballast.leaving(spec, self.env, pytest.skip):
-                yield []
+            with ballast.leaving(spec, pytest.skip, self.shares_gpu, script_env) as prefix:
+                yield prefix
+
+    def gpus_for(self, spec, command, env):
+        """The same for a command that ends before the test goes on."""
+        is_script = command[0] == sys.executable and str(command[1]).endswith(".py")
+        return self.gpus(spec, self.env | env if is_script and ON_HARDWARE else None)
 
     def prepare(self, command, env, watched=True):
         self.runs += 1
@@ -155,13 +161,13 @@ class Machine:
     def preload(self, *command, spec="16GiB", env=None, watched=True, **options):
         """Runs a command, or a Python file, under the bare preload."""
         command, env, out = self.prepare(command, env, watched)
-        with self.gpus(spec) as prefix:
+        with self.gpus_for(spec, command, env) as prefix:
             return Result(self, self.execute(*prefix, *command, env=env, **options), out, spec)
 
     def run(self, *command, options=(), spec="16GiB", env=None):
         """The same under `gpuwatch run`."""
         command, env, out = self.prepare(command, env, watched=False)
-        with self.gpus(spec) as prefix:
+        with self.gpus_for(spec, command, env) as prefix:
             words = [*prefix, GPUWATCH, "run", "--out", out, *options, "--", *command]
             return Result(self, self.execute(*words, env=env), out, spec)
 

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace gpuwatch {
 
@@ -21,6 +22,7 @@ inline constexpr uint32_t kVersion = 4;
 inline constexpr char kSuffix[] = ".gpuwatch";
 inline constexpr char kCensusSuffix[] = ".census";  // in place of kSuffix
 inline constexpr char kAnswerSuffix[] = ".answer";  // the same, for a census that was asked for
+inline constexpr char kSpillCensusSuffix[] = ".spilled";
 
 inline constexpr int kMaxGpus = 64;
 inline constexpr int kHostLedger = kMaxGpus;  // pinned and managed memory
@@ -236,6 +238,21 @@ struct Tail {
   Undo undo;
 };
 
+struct SpilledSite {
+  uint32_t site;  // or UINT32_MAX where no tensor is known on those pages
+  uint32_t padding;
+  Bytes bytes;
+};
+
+// The part of a ledger's memory that --spill has backed with the host's.
+struct Spill {
+  Bytes bytes;
+  Bytes peak;
+  Bytes limit;              // for the whole run; 0 until something didn't fit
+  uint64_t limit_reached;   // whether the latest request that didn't fit was refused for it
+  Table<SpilledSite> last;  // in the last whole step, at the moment when most was there
+};
+
 // The account of one GPU.
 struct Ledger {
   Table<Site> sites;
@@ -245,10 +262,13 @@ struct Ledger {
   LedgerTotals totals;
   // A ledger of version 1 ends here, and zeros follow it. A frozen ledger has an empty tail.
   Tail tail;
+  // A ledger of version 2 or 3 ends here, and zeros follow it.
+  Spill spill;
 };
 
-// Every ledger, either live or as it stood at a failure or at a census that was asked for.
-enum StateKind { kLive, kFirstOom, kLatestOom, kUnrecovered, kAnswer, kStates };
+// Every ledger: live, or as it stood at a failure, at a census that was asked for, or when the
+// process first spilled.
+enum StateKind { kLive, kFirstOom, kLatestOom, kUnrecovered, kAnswer, kFirstSpill, kStates };
 struct State {
   // 1 + an index into the failures, or for kAnswer its time. It is 0 while the state is written.
   uint64_t failure;
@@ -270,7 +290,7 @@ enum class Request : uint8_t {
   kAddresses,  // which take no memory
   kLast = kAddresses
 };
-enum class Outcome : uint8_t { kReachedProgram, kRetrying, kRecovered };
+enum class Outcome : uint8_t { kReachedProgram, kRetrying, kRecovered, kSpilled };
 
 struct Failure {
   Origin origin;
@@ -343,6 +363,7 @@ enum HeaderFlag : uint32_t {
   kUnreadError = 1 << 13,  // JAX has put its error in a result that the program has yet to read
   kLeftAtOnce = 1 << 14,   // by _exit, as a worker does, and `exit_status` is what it gave
   kUnknownJax = 1 << 15,   // its plugin's table isn't one that we can hook
+  kMaySpill = 1 << 16,
   kMergedCode = 1 << 20,
 };
 
@@ -401,10 +422,13 @@ struct Header {
   State at_answer;
   Bytes pool_limits[kMaxGpus];  // the most that JAX's or TensorFlow's pool may take of each, or 0
 
-  State& StateOf(StateKind kind) { return kind == kAnswer ? at_answer : states[kind]; }
+  // A header of version 3 ends here, and zeros follow it.
+  State at_spill;
+
   [[nodiscard]] const State& StateOf(StateKind kind) const {
-    return kind == kAnswer ? at_answer : states[kind];
+    return kind == kAnswer ? at_answer : kind == kFirstSpill ? at_spill : states[kind];
   }
+  State& StateOf(StateKind kind) { return const_cast<State&>(std::as_const(*this).StateOf(kind)); }
 };
 
 }  // namespace capture

@@ -23,6 +23,7 @@ struct Method {
 // Each row is a result, a name and the parameters.
 #define GPUWATCH_PYTHON_FUNCTIONS(X)                                               \
   X(int, Py_IsInitialized, ())                                                     \
+  X(int, Py_AddPendingCall, (int (*)(void*), void*))                               \
   X(int, PyGILState_Check, ())                                                     \
   X(ThreadState*, PyEval_SaveThread, ())                                           \
   X(void, PyEval_RestoreThread, (ThreadState*))                                    \

@@ -13,6 +13,7 @@
 #include "interpose/hooks/device_handlers.h"
 #include "interpose/hooks/memory_handlers.h"
 #include "interpose/hooks/pool_handlers.h"
+#include "interpose/hooks/spill_only.h"
 #include "interpose/hooks/table.h"
 #include "interpose/hooks/virtual_memory_handlers.h"
 #include "interpose/loader/module.h"
@@ -47,17 +48,24 @@ struct Row {
 };
 const Row* RowFor(const char* name, int version, bool per_thread);
 
+void* Spilling(const char* name, void* real) {
+  return spill::enabled ? spill::Substitute(name, real) : real;
+}
+
 template <typename Function, typename... Status>
 CUresult GetProcAddress(Real<Function> real, const char* name, void** function, int version,
                         cuuint64_t flags, Status... status) {
   const CUresult result = real(name, function, version, flags, status...);
   if (result != CUDA_SUCCESS || !name || !function || !*function) return result;
   const Row* row = RowFor(name, version, flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+  // The ABIs before 3.2 have 32-bit sizes.
+  constexpr int kFirstWithWideSizes = 3020;
+  if (!row && version >= kFirstWithWideSizes) *function = Spilling(name, *function);
   if (!row) return result;
   // A newer version may have a newer ABI. It doesn't if it resolves to the same function.
   void* known = *function;
   if (version > kKnownVersion) real.function(name, &known, kKnownVersion, flags, Status{}...);
-  if (known == *function) *function = row->wrap(known);
+  if (known == *function) *function = row->wrap(Spilling(name, known));
   return result;
 }
 
@@ -71,14 +79,16 @@ class Wrapper<Hook, CUresult (*)(Arguments...)> {
     const void* caller = __builtin_return_address(0);
     static constinit NextFunction next;
     void* real = next.For(Hook::kSymbol, caller);
-    return real ? Enter(real, caller, arguments...) : CUDA_ERROR_NO_DEVICE;
+    return real ? Enter(Spilling(Hook::kName, real), caller, arguments...) : CUDA_ERROR_NO_DEVICE;
   }
 
   // A lookup's result must lead to just the function that was found. That need not be the export,
   // nor be the same for two lookups, so each distinct one gets a wrapper of its own.
   static void* Wrap(void* real) {
     constexpr std::array kWrappers = {&Found<0>, &Found<1>, &Found<2>, &Found<3>};
-    if (const auto module = ModuleAt(real); module && module->IsOurs()) return real;
+    if (const auto module = ModuleAt(real);
+        module && module->IsOurs() && !spill::IsSubstitute(real))
+      return real;
     for (size_t i = 0; i < kWrappers.size(); ++i) {
       void* held = found_[i];
       const bool unloaded = held && held != real && UnloadEpoch() != 0 && !ModuleAt(held);
@@ -142,11 +152,11 @@ const Row* RowOf(const char* symbol) {
 
 }  // namespace
 
-bool IsDriverHook(const char* symbol) { return RowOf(symbol) != nullptr; }
+bool IsDriverHook(const char* symbol) { return RowOf(symbol) || IsSpillOnlyHook(symbol); }
 
 void* WrapExport(const char* symbol, void* real) {
   const Row* row = RowOf(symbol);
-  return row ? row->wrap(real) : real;
+  return row ? row->wrap(Spilling(symbol, real)) : Spilling(symbol, real);
 }
 
 #define EXPORT_HOOK(symbol, name, since, Function, handler)             \

@@ -31,7 +31,7 @@ void Forward(void* real, Arguments... arguments) {
   if (device.type == kCuda && Call::MayRecord()) {
     const Call call("PyTorch", caller);
     const auto address = reinterpret_cast<uintptr_t>(block);
-    if (bytes > 0) RecordTensor(call, Ordinal{device.index}, address, bytes, reserved);
+    if (bytes > 0) RecordTensor(call, Ordinal{device.index}, address, bytes, allocated, reserved);
     if (bytes < 0) RecordTensorFree(Ordinal{device.index}, address);
   }
   Forward(real, block, bytes, allocated, reserved, device);

@@ -214,6 +214,26 @@ bool Ledger::has_tensors() {
   return FoldTail() && live_.totals.peaks[capture::kTensorPeak].bytes > 0;
 }
 
+void Ledger::SetSpilled(Bytes bytes) {
+  const Lock lock(mutex_);
+  Publish(live_.spill.peak, std::max(live_.spill.peak, bytes));
+  Publish(live_.spill.bytes, bytes);
+}
+
+void Ledger::SetSpillLimit(Bytes limit, bool reached) {
+  const Lock lock(mutex_);
+  live_.spill.limit = limit;
+  live_.spill.limit_reached = reached;
+}
+
+void Ledger::SetLastSpilled(HashMap<Bytes>& by_site) {
+  const Lock lock(mutex_);
+  Publish(live_.spill.last.count, uint64_t{0});
+  by_site.ForEach([&](uint64_t key, Bytes bytes) UNDER_CALLERS_LOCK {
+    (void)live_.last_spilled.Append({.site = static_cast<uint32_t>(key - 1), .bytes = bytes});
+  });
+}
+
 void Ledger::BeginSpan() {
   const Lock lock(mutex_);
   (void)FoldTail();
@@ -236,6 +256,8 @@ void Ledger::Freeze(capture::StateKind state) {
     if (ledger) frozen = NewImmortal<LedgerTables>(store_, *ledger);
     if (!frozen) return store_.Fault("can't freeze the state", ENOMEM);
   }
+  frozen->spill = {live_.spill.bytes, live_.spill.peak, live_.spill.limit,
+                   live_.spill.limit_reached};
   // A program may poll for room, failing thousands of times with nothing changed.
   if (frozen->totals.ticks == live_.totals.ticks) return;
   // A reader that finds the same ticks before and after its pass has read one whole state.

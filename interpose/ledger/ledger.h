@@ -29,13 +29,17 @@ struct LedgerTables {
         sites(store, ledger.sites),
         histories(store, ledger.histories),
         blocks(store, ledger.blocks),
-        recent(store, ledger.recent) {}
+        recent(store, ledger.recent),
+        spill(ledger.spill),
+        last_spilled(store, ledger.spill.last) {}
 
   capture::LedgerTotals& totals;
   capture::TableWriter<capture::Site> sites;
   capture::TableWriter<capture::History> histories;
   capture::TableWriter<capture::Block> blocks;
   capture::TableWriter<capture::LedgerEntry> recent;
+  capture::Spill& spill;
+  capture::TableWriter<capture::SpilledSite> last_spilled;
 };
 
 // One GPU's live allocations and per-site totals. Each GPU has its own lock. The tensors of
@@ -48,10 +52,12 @@ class Ledger {
   // A block that is still listed at this address was freed unseen, and is replaced.
   void Allocate(const SiteKey& key, uint64_t address, Bytes bytes, uint32_t context,
                 capture::Millis now);
-  void AllocateTensor(const SiteKey& key, uint64_t address, Bytes bytes, capture::Millis now) {
+  // Gives the index of its site.
+  uint32_t AllocateTensor(const SiteKey& key, uint64_t address, Bytes bytes, capture::Millis now) {
     const Lock lock(mutex_);
     const uint32_t site = SiteIndex(key);
     if (site != kNoSite) AppendToTail({address, bytes, now, site});
+    return site;
   }
   void FreeTensor(uint64_t address, capture::Millis now) {
     const Lock lock(mutex_);
@@ -78,10 +84,10 @@ class Ledger {
   void TakeTensors(uint64_t start, Bytes bytes, HashMap<Tensor>& taken);
   void PutBack(const Tensor& tensor);
 
-  // Not for tensors, which may still be in the tail.
   template <typename Visit>
   void ForEachBlock(capture::Layer layer, Visit visit) {
     const Lock lock(mutex_);
+    if (layer == capture::Layer::kTensor && !FoldTail()) return;
     slots_.ForEach([&](uint64_t, uint32_t slot) UNDER_CALLERS_LOCK {
       const capture::Block& block = live_.blocks[slot];
       if (live_.sites[block.site].layer == layer) visit(block);
@@ -91,6 +97,11 @@ class Ledger {
   [[nodiscard]] uint64_t ticks();
   [[nodiscard]] bool has_tensors();
   void Freeze(capture::StateKind state);
+
+  void SetSpilled(Bytes bytes);
+  void SetSpillLimit(Bytes limit, bool reached);
+  // The keys are 1 + a site.
+  void SetLastSpilled(HashMap<Bytes>& by_site);
 
   void BeginSpan();
   void AddToSpan(capture::Span& span);

@@ -37,6 +37,9 @@ class Call {
            (kind == Kind::kOther && current_->kind_ == Kind::kRuntime && current_->forwarding_);
   }
 
+  // Null outside any hook.
+  static const Call* Current() { return current_; }
+
   template <typename Function, typename... Arguments>
   auto Forward(Function real, Arguments... arguments) {
     errno = errno_;

@@ -140,11 +140,13 @@ CensusState CensusSchedule::Answer(pthread_t thread) {
 
 // The allocating thread holds PyTorch's locks, for which the GIL's holder may be waiting. And a
 // server's main thread, which alone runs Python's pending calls, may be asleep for good.
-void CensusSchedule::StartAnswer() {
+void CensusSchedule::StartAside(bool for_spill) {
   if (answering_.exchange(true)) return;
-  capture::Header& header = store_.header();
-  capture::Publish(header.answer, CensusState::kTaking);
-  capture::Publish(header.asked, uint32_t{0});
+  for_spill_ = for_spill;
+  if (!for_spill) {
+    SetAnswer(CensusState::kTaking);
+    capture::Publish(store_.header().asked, uint32_t{0});
+  }
   allocating_thread_ = pthread_self();
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -157,7 +159,7 @@ void CensusSchedule::StartAnswer() {
     return nullptr;
   };
   if (pthread_t thread; pthread_create(&thread, &attributes, start, this) != 0) {
-    capture::Publish(header.answer, CensusState::kNoCopy);
+    SetAnswer(CensusState::kNoCopy);
     answering_ = false;
   }
   pthread_attr_destroy(&attributes);
@@ -168,10 +170,14 @@ void CensusSchedule::AnswerAside() {
   const auto api = PythonWithTensors();
   if (api && api->Py_IsInitialized() && !api->is_finalizing()) {
     const int gil = api->PyGILState_Ensure();
-    Answer(allocating_thread_);
+    if (for_spill_) {
+      Take(Beside(capture::kSpillCensusSuffix).c_str(), allocating_thread_, nullptr);
+    } else {
+      Answer(allocating_thread_);
+    }
     api->PyGILState_Release(gil);
   } else {
-    capture::Publish(store_.header().answer, CensusState::kNone);
+    SetAnswer(CensusState::kNone);
   }
   answering_ = false;
 }

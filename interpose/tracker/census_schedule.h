@@ -37,9 +37,10 @@ class CensusSchedule {
   // Notices that another process has asked for a census. It never waits.
   void OnAllocation() {
     if (__atomic_load_n(&store_.header().asked, __ATOMIC_RELAXED)) [[unlikely]] {
-      StartAnswer();
+      StartAside(/*for_spill=*/false);
     }
   }
+  void StartForSpill() { StartAside(/*for_spill=*/true); }
 
   // These take one now, and the calling thread must hold the GIL. The second keeps it in the
   // capture, as one that was asked for.
@@ -51,17 +52,21 @@ class CensusSchedule {
 
   Plan PlanFor(const capture::Failure& failure, bool possible);
   void TakeAwaited();
-  void StartAnswer();
+  void StartAside(bool for_spill);
   void AnswerAside();
   capture::CensusState Take(const char* path, pthread_t thread, capture::State* at_answer);
   [[nodiscard]] Path Beside(const char* suffix) const;
   void Set(capture::CensusState state) { capture::Publish(store_.header().census, state); }
+  void SetAnswer(capture::CensusState state) {
+    if (!for_spill_) capture::Publish(store_.header().answer, state);
+  }
 
   capture::Store& store_;
   const Ledgers& ledgers_;
   Reporter& reporter_;
   std::atomic<bool> answering_ = false;
-  pthread_t allocating_thread_ = {};  // belongs to whoever set `answering_`
+  pthread_t allocating_thread_ = {};  // these two belong to whoever set `answering_`
+  bool for_spill_ = false;
   std::atomic<bool> awaited_ = false;
   Mutex mutex_;
   bool taking_ GUARDED_BY(mutex_) = false;

@@ -241,6 +241,7 @@ void RecordContext(const Call& call, Recorder& recorder, Ordinal ordinal, CUresu
 
 void RecordContextEnd(const Call& call, Recorder& recorder, Ordinal ordinal, uint32_t id) {
   recorder.ledgers.ForEach([&](Ledger& ledger) { ledger.FreeContext(id); });
+  if (recorder.spills) spill::OnContextEnd(ordinal, id);
   AddToStory(call, recorder, EventKind::kContextEnd, ordinal);
 }
 

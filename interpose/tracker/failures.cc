@@ -34,12 +34,13 @@ bool Failures::Add(Failure failure, bool reports_giving_up) {
   failure.tick = ledger ? ledger->ticks() : 0;
 
   // 1 + the record to write. Past the limit, the last two take all that remain.
-  uint32_t* shared = reached ? nullptr : retried_.Find(SiteOf(failure));
+  const bool alone = reached || failure.outcome == Outcome::kSpilled;
+  uint32_t* shared = alone ? nullptr : retried_.Find(SiteOf(failure));
   uint64_t number = shared ? *shared : table_.size() + 1;
   if (number > capture::kMaxFailures - 2) {
     store_.SetFlag(capture::kCutFailures);
     number = capture::kMaxFailures - (reached ? 0 : 1);
-  } else if (!reached && !shared && (shared = retried_.Insert(SiteOf(failure)))) {
+  } else if (!alone && !shared && (shared = retried_.Insert(SiteOf(failure)))) {
     *shared = number;
   }
   while (table_.size() < number) {
@@ -55,13 +56,17 @@ bool Failures::Add(Failure failure, bool reports_giving_up) {
     Freeze(first ? capture::kFirstOom : capture::kLatestOom, number);
     return WorthReporting(SiteOf(failure), failure.time);
   }
+  if (failure.outcome == Outcome::kSpilled && store_.header().at_spill.failure == 0) {
+    Freeze(capture::kFirstSpill, number);
+    return true;
+  }
   if (failure.outcome == Outcome::kRetrying && !reports_giving_up)
     Freeze(capture::kUnrecovered, number);
   return false;
 }
 
 void Failures::Freeze(capture::StateKind state, uint64_t number) {
-  uint64_t& failure = store_.header().states[state].failure;
+  uint64_t& failure = store_.header().StateOf(state).failure;
   capture::Publish(failure, uint64_t{0});
   ledgers_.ForEach([&](Ledger& ledger) { ledger.Freeze(state); });
   if (store_.ok()) capture::Publish(failure, number);

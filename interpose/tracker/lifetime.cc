@@ -29,6 +29,7 @@ void InChild() {
   const Call call("fork", nullptr);
   NoFork::InChild();
   Recorder::AbandonInChild();
+  if (spill::enabled) spill::ForgetAll();
   ReadLaunchVariables();
   MarkWatched();
 }

@@ -78,6 +78,8 @@ void RecordAllocation(const Call& call, Recorder& recorder, const Allocation& al
   if (!ledger || allocation.address == 0 || allocation.bytes <= 0) return;
   auto [origin, client] = recorder.Attribute(call);
   if (allocation.layer == Layer::kManaged && ExpectsTensors(client)) NoteManagedPool(client);
+  if (allocation.pooled && recorder.spills && client != Client::kProgram && client != Client::kNccl)
+    spill::NoteUnserved(ExpectsTensors(client) ? client : Client::kDriverPool);
   // The library's own hook tells of what it cuts from the driver's pool.
   if (allocation.pooled && ExpectsTensors(client)) return;
   // With backend:cudaMallocAsync, each tensor comes straight from the driver's pool.
@@ -171,7 +173,7 @@ void RecordRecoveredFailure(const Call& call, Recorder& recorder, const FailedRe
   (void)recorder.failures.Add(failure, /*reports_giving_up=*/false);
 }
 
-void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes bytes,
+void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes bytes, Bytes allocated,
                   Bytes reserved) {
   Recorder* recorder = Recorder::Start(call);
   Ledger* ledger = recorder ? LedgerFor(*recorder, Layer::kTensor, ordinal) : nullptr;
@@ -189,7 +191,10 @@ void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes byt
     key.origin.native = recorder->stacks.InternNative(stack.addresses(), key.origin.python != 0).id;
   }
   if (recorder->custom_pools.Place(*recorder, *ledger, ordinal, address, bytes, reserved)) {
-    ledger->AllocateTensor(key, address, bytes, now);
+    const uint32_t site = ledger->AllocateTensor(key, address, bytes, now);
+    if (recorder->spills) [[unlikely]] {
+      spill::OnTensor(ordinal, {address, bytes, site, allocated});
+    }
   }
   SettleForTensor(*recorder, ordinal);
   RecordUse(call, *recorder, ordinal);
@@ -208,6 +213,7 @@ void RecordTensorFree(Ordinal ordinal, uint64_t address) {
 void RecordTensorFailure(const Call& call, Ordinal ordinal, Bytes bytes) {
   // Starting the recorder loads the unwinder.
   if (!Recorder::Start(call)) return;
+  spill::OnTensorFailure();
   const NativeStack stack(call.caller(), /*unwind=*/true);
   const bool probe = IsWorkspaceProbe(stack.addresses());
   const Text<256> tensor = probe ? Text<256>() : NextTensor::Describe(stack.addresses());

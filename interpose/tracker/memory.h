@@ -53,8 +53,9 @@ capture::Outcome OutcomeOf(const capture::Failure& failure);
 void SubmitFailure(const Call& call, Recorder& recorder, capture::Failure failure,
                    bool reports_giving_up = false);
 
-// `reserved` is the total of PyTorch's segments on that GPU.
-void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes bytes, Bytes reserved);
+// The last two are the totals of PyTorch's tensors and of its segments on that GPU.
+void RecordTensor(const Call& call, Ordinal ordinal, uint64_t address, Bytes bytes, Bytes allocated,
+                  Bytes reserved);
 void RecordTensorFree(Ordinal ordinal, uint64_t address);
 void RecordTensorFailure(const Call& call, Ordinal ordinal, Bytes bytes);
 // The same for backend:cudaMallocAsync, whose message gives the size to two decimals.

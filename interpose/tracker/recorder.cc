@@ -66,6 +66,7 @@ void DescribeProcess(Recorder& recorder) {
   }
   if (LoadedLate()) header.flags |= capture::kLoadedLate;
   if (settings.no_gpu) header.flags |= capture::kNoGpu;
+  if (recorder.spills) header.flags |= capture::kMaySpill;
   if (settings.stop) header.flags |= capture::kStop;
   if (!settings.run.empty()) header.flags |= capture::kUnderRun;
   if (!settings.complaint.empty()) Say("%s", settings.complaint.c_str());

@@ -4,6 +4,7 @@
 
 #include "interpose/capture/store.h"
 #include "interpose/ledger/ledgers.h"
+#include "interpose/spill/spill.h"
 #include "interpose/stacks/callers.h"
 #include "interpose/stacks/stack_table.h"
 #include "interpose/tracker/call.h"
@@ -61,6 +62,7 @@ struct Recorder {
   Story story{store, stacks};
   CensusSchedule census{store, ledgers, reporter};
   const bool native_tensors = GetSettings().native;
+  const bool spills = spill::enabled;
 
   // The state of devices.cc.
   std::atomic<bool> init_seen = false;

@@ -17,8 +17,9 @@
 namespace gpuwatch {
 namespace {
 
-constexpr const char* kEventNames[] = {"gpus",         "story", "oom", "oom-before-census",
-                                       "census-ended", "stop",  "exit"};
+constexpr const char* kEventNames[] = {"gpus",         "story",     "oom",  "oom-before-census",
+                                       "census-ended", "stop",      "exit", "spill-limit",
+                                       "spill",        "spill-step"};
 
 constinit char library[PATH_MAX] = {};
 
@@ -66,7 +67,8 @@ void LocateReporter() {
 
 int Reporter::PatienceFor(Event event) const {
   if (event == Event::kGpus) return capture::kExpectedGpusMillis + capture::kReportMillis;
-  const bool last_chance = event == Event::kStop || (event == Event::kExit && was_late_);
+  const bool last_chance =
+      event == Event::kStop || event == Event::kSpillLimit || (event == Event::kExit && was_late_);
   return last_chance ? capture::kLastReportMillis : capture::kReportMillis;
 }
 
@@ -75,14 +77,15 @@ void Reporter::Notify(Event event, const Path& capture) {
   const char* const arguments[] = {program.c_str(), "notify", kEventNames[static_cast<int>(event)],
                                    capture.c_str(), nullptr};
   const Spawned result = SpawnAndWait(arguments, PatienceFor(event), ReportDescriptor());
-  if (event == Event::kGpus || event == Event::kStory) return;
-  const bool oom = event != Event::kStop && event != Event::kExit;
+  if (event == Event::kGpus || event == Event::kStory || event > Event::kSpillLimit) return;
+  const bool oom = event < Event::kStop;
   if (oom) oom_ended_ = Now();
   if (result == Spawned::kSucceeded) return;
   if ((result == Spawned::kLate ? was_late_ : has_failed_).exchange(true)) return;
-  const char* what = oom                     ? "GPU memory ran out, but "
-                     : event == Event::kStop ? "stopped at a GPU that was ruled out, but "
-                                             : "";
+  const char* what = oom                           ? "GPU memory ran out, but "
+                     : event == Event::kStop       ? "stopped at a GPU that was ruled out, but "
+                     : event == Event::kSpillLimit ? "nothing can spill, since "
+                                                   : "";
   const char* why = result == Spawned::kNotStarted ? "is not installed with the library"
                     : result == Spawned::kLate     ? "is still working on its report"
                                                    : "failed";

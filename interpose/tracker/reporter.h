@@ -17,6 +17,9 @@ class Reporter {
     kCensusEnded,      // waits for that report
     kStop,
     kExit,
+    kSpillLimit,  // settles the run's limit
+    kSpill,       // tells the user, and then does as the next
+    kSpillStep,   // writes what it knows of the program's step
   };
 
   // Waits for it as long as capture/patience.h says, and then lets it finish by itself. Any thread

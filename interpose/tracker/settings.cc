@@ -8,6 +8,8 @@
 #include "interpose/base/clock.h"
 #include "interpose/capture/markers.h"
 #include "interpose/capture/places.h"
+#include "interpose/capture/spill_files.h"
+#include "interpose/spill/spill.h"
 
 namespace gpuwatch {
 namespace {
@@ -68,6 +70,7 @@ void Read() {
   }
   settings.stop = Switch(capture::kStopVariable);
   settings.native = Switch(capture::kNativeVariable);
+  spill::enabled = Switch(capture::kSpillVariable);
   ReadLaunchVariables();
 }
 

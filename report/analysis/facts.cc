@@ -39,6 +39,7 @@ std::shared_ptr<const View> WithFacts(View view) {
 void EstablishFacts(Process& process) {
   const Moment shown = process.shown->moment;
   if (process.at_oom) process.at_oom = WithFacts(*process.at_oom);
+  if (process.at_spill) process.at_spill = WithFacts(*process.at_spill);
   process.latest = WithFacts(*process.latest);
   process.at_peak = WithRolesOf(*process.latest, *process.at_peak);
   process.shown = shown == Moment::kOom    ? process.at_oom
@@ -87,7 +88,7 @@ bool Facts::GrowthMatters(Bytes bytes, double share) const {
 
 Bytes Facts::Gap() const {
   const Bytes beyond = now.requested - card.breakdown.free - IdleFor(now.client, memory);
-  return std::max<Bytes>(failure ? beyond : shortfall, 1);
+  return std::max<Bytes>({failure ? beyond : 0, shortfall, 1});
 }
 
 bool Facts::IsUpcasting() const {

@@ -32,6 +32,9 @@ struct Facts {
   explicit Facts(const Process& process);
   // With no error. `shortfall` is how much more than a card the program needs, or 0.
   Facts(const Process& process, const View& view, Ordinal ordinal, Bytes shortfall);
+  // At a request that spilled, after which the run went on to show its whole shortfall.
+  Facts(const Process& process, const View& view, Ordinal ordinal, const Failure* failure,
+        Bytes shortfall);
 
   // A size as a share of the card.
   [[nodiscard]] double Share(Bytes bytes) const;
@@ -105,10 +108,6 @@ struct Facts {
   const Steps steps;
   const std::vector<Pile> piles;
   const std::vector<ModelLife> models;
-
- private:
-  Facts(const Process& process, const View& view, Ordinal ordinal, const Failure* failure,
-        Bytes shortfall);
 };
 
 }  // namespace gpuwatch

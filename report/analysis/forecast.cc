@@ -94,7 +94,7 @@ std::optional<Forecast> ForecastOf(const Memory& memory, const Card& card, bool 
 
 std::optional<Forecast> ForecastOf(const Process& process) {
   std::optional<Forecast> soonest;
-  if (process.oom) return soonest;
+  if (process.oom || process.spill) return soonest;
   for (const Card& card : process.latest->cards) {
     const auto forecast = ForecastOf(process.latest->MemoryOf(card.gpu.ordinal), card,
                                      process.state != ProcessState::kRunning);

@@ -58,8 +58,8 @@ void AnnounceEnd(const Run& run, bool failed, int pid, Printed& printed, Page& p
     if (pid == 0 || printed.IsNews("verdict " + IdentityOfOom(run), pid))
       WriteVerdict(run, page.Line());
   } else if (!lead.latest->cards.empty()) {
-    if (run.processes.size() > 1) return WriteJobLine(run, page.Gap());
-    WriteExitLine(run, lead, page.Gap());
+    run.processes.size() > 1 ? WriteJobLine(run, page.Gap()) : WriteExitLine(run, lead, page.Gap());
+    if (lead.spill && !lead.oom) WriteSpillCause(run, page);
   }
 }
 

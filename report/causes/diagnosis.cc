@@ -101,6 +101,13 @@ void Examine(Process& process) {
   if (std::exchange(process.examined, true)) return;
   if (process.oom) {
     process.findings = Explain(Facts(process));
+  } else if (const auto& spill = process.spill) {
+    const Memory& peak = process.at_peak->MemoryOf(spill->ordinal);
+    const Bytes room =
+        process.at_spill->MemoryOf(spill->ordinal).footprint() + spill->driver_free.value_or(0);
+    const Bytes shortfall = std::max<Bytes>(peak.tensors + peak.other - room, 0);
+    process.findings =
+        Explain(Facts(process, *process.at_spill, spill->ordinal, &*spill, shortfall));
   } else if (process.latest->census) {
     for (const Card& card : process.latest->cards) {
       std::ranges::move(Explain(process, *process.latest, card.gpu.ordinal, 0),

@@ -5,6 +5,7 @@
 #include "report/analysis/forecast.h"
 #include "report/analysis/owners.h"
 #include "report/analysis/roles.h"
+#include "report/analysis/spill.h"
 #include "report/prose/caveats.h"
 #include "report/prose/headline.h"
 
@@ -128,6 +129,17 @@ json ToJson(const Process& process) {
   return entry;
 }
 
+json SpillJson(const Process& process, const Memory& memory) {
+  if (memory.spill.peak == 0) return nullptr;
+  json by_role = json::object();
+  Bytes last = 0;
+  for (const auto& [role, bytes] : SpilledByRole(process, memory.ordinal)) {
+    by_role[std::string(NameOf(role))] = bytes;
+    last += bytes;
+  }
+  return {{"peak_bytes", memory.spill.peak}, {"last_bytes", last}, {"by_role", by_role}};
+}
+
 json ToJson(const Process& process, const Card& card) {
   const Breakdown& parts = card.breakdown;
   const Memory& memory = process.latest->MemoryOf(card.gpu.ordinal);
@@ -136,6 +148,7 @@ json ToJson(const Process& process, const Card& card) {
                 {"host", process.host},
                 {"peak_tensor_bytes", memory.peak_tensors},
                 {"peak_bytes", memory.peak_footprint},
+                {"spill", SpillJson(process, memory)},
                 {"breakdown",
                  {{"tensors", parts.tensors},
                   {"cache", parts.cache},

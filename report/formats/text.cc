@@ -9,6 +9,7 @@
 #include "report/model/card_models.h"
 #include "report/prose/caveats.h"
 #include "report/prose/headline.h"
+#include "report/prose/spilling.h"
 #include "report/prose/words.h"
 
 namespace gpuwatch {
@@ -63,13 +64,23 @@ std::string CardOption(const Process& process) {
 
 void WriteWayToFix(const Process& process, Page& page) {
   // What was typed into a notebook or at a prompt can't be run again by a command.
-  const bool is_typed = process.oom->stack->Find([](const Frame& frame) {
+  const Failure& failure = process.oom ? *process.oom : *process.spill;
+  const bool is_typed = failure.stack->Find([](const Frame& frame) {
     return frame.Has(Tag::kNotebook) ||
            (frame.code == Code::kUser && frame.file.starts_with('<') && frame.file != "<string>");
   });
   if (is_typed) return;
   page.Add("To find a fix and test it: ")
       .Line(absl::StrCat("gpuwatch fix", CardOption(process), " YOUR-COMMAND"), Page::kAdvice);
+  if (!process.oom || !MightSpill(process)) return;
+  page.Add("To go on in host memory, unchanged but more slowly: ")
+      .Line("gpuwatch run --spill YOUR-COMMAND", Page::kAdvice);
+}
+
+void WriteBriefCause(const Finding& cause, Page& page) {
+  page.Add(Label(cause, /*first=*/true), Page::kBold).Line(cause.summary);
+  WritePlaces(cause, /*with_library=*/false, page);
+  WriteFixes(cause, 1, page);
 }
 
 void WriteHeadline(const Run& run, const Process& process, Page& page) {
@@ -106,6 +117,7 @@ void WriteReport(const Run& run, Page& page) {
           "later line.",
           2);
     }
+    if (const std::string why = WhyNotSpilled(lead); !why.empty()) page.Wrap(why, 2);
     if (!CauseOf(run)) WriteNoCause(lead, page.Gap());
   } else {
     WriteExitLine(run, lead, page);
@@ -137,21 +149,26 @@ void WriteReport(const Run& run, Page& page) {
   }
   for (const std::string& why : run.damaged) page.Line("Skipped " + why);
   page.Line("More: " + ReportCommand(run) + " --format html", Page::kFaint);
-  if (lead.oom) WriteWayToFix(lead, page);
+  if (lead.oom || lead.spill) WriteWayToFix(lead, page);
 }
 
 void WriteVerdict(const Run& run, Page& page) {
   const Process& lead = Lead(run);
   WriteHeadline(run, lead, page);
+  if (const std::string why = WhyNotSpilled(lead); !why.empty()) page.Wrap(why, 2);
   if (const Finding* cause = CauseOf(run)) {
-    page.Add(Label(*cause, /*first=*/true), Page::kBold).Line(cause->summary);
-    WritePlaces(*cause, /*with_library=*/false, page);
-    WriteFixes(*cause, 1, page);
+    WriteBriefCause(*cause, page);
   } else {
     WriteNoCause(lead, page);
   }
   page.Line("The whole report is above. To see it again: " + ReportCommand(run), Page::kFaint);
   WriteWayToFix(lead, page);
+}
+
+void WriteSpillCause(const Run& run, Page& page) {
+  if (const Finding* cause = CauseOf(run)) WriteBriefCause(*cause, page);
+  page.Line("To see what holds the memory: " + ReportCommand(run), Page::kFaint);
+  WriteWayToFix(Lead(run), page);
 }
 
 void WriteRepeat(const Run& run, Page& page) {
@@ -197,6 +214,7 @@ void WriteExitLine(const Run& run, const Process& process, Page& page) {
     line += "; simulated";
   }
   page.Line(line);
+  for (const std::string& summary : SpillSummary(process)) page.Wrap(summary, 0);
 }
 
 }  // namespace gpuwatch

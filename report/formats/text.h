@@ -11,6 +11,8 @@ void WriteReport(const Run& run, Page& page);
 
 // The headline, the cause and the first fix, for below a traceback.
 void WriteVerdict(const Run& run, Page& page);
+// What follows the last line of a process that has spilled.
+void WriteSpillCause(const Run& run, Page& page);
 // One line, for an OOM whose cause has been reported before.
 void WriteRepeat(const Run& run, Page& page);
 // For a run of several processes: a row for each, and the rank that differs from its peers.

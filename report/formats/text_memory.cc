@@ -41,6 +41,8 @@ void WriteCard(const Card& card, const Memory& memory, Page& page) {
   row("other processes", parts.other_processes);
   row(card.free_known ? "unexplained" : "free or unseen", parts.unexplained);
   row("free", parts.free, card.free_known);
+  if (memory.spill.bytes > 0)
+    page.Line("  Another " + Size(memory.spill.bytes) + " is in host memory.");
   if (blind) {
     page.Wrap(
         card.visibility == Visibility::kNoNvml

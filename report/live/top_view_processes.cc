@@ -165,6 +165,11 @@ void WriteProcessDetails(const LiveProcess& live, Millis now, ScreenText& text) 
     if (const auto forecast = live.forecast(); forecast && forecast->ordinal == gpu.ordinal) {
       text.Wrap(Describe(*forecast) + ".", 2, Page::kAlarm);
     }
+    if (const Spill& spill = ledger.memory().spill; spill.peak > 0) {
+      text.Wrap(absl::StrCat(Size(spill.bytes), " has spilled to host memory. The most was ",
+                             Size(spill.peak), ", and the run's limit is ", Size(spill.limit), "."),
+                2, Page::kAlarm);
+    }
     WriteChart(ledger, process.started, now, text);
     WriteLargestHolders(ledger.memory(), text);
     if (const Site* site = ledger.latest_site()) {

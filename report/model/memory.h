@@ -87,6 +87,15 @@ struct Owned {
   Client client = Client::kPyTorch;  // whose tensors they are
 };
 
+// The part of a GPU's allocations that --spill has backed with host memory.
+struct Spill {
+  Bytes bytes = 0;
+  Bytes peak = 0;
+  Bytes limit = 0;  // the run's, once something hasn't fitted
+  bool limit_reached = false;
+  std::vector<capture::SpilledSite> last;  // in the last whole step
+};
+
 // One GPU's allocations at one moment, or with Ordinal::kNone the pinned and managed ones.
 // Time is counted in ticks: one for each allocation or free.
 struct Memory {
@@ -108,6 +117,7 @@ struct Memory {
   Bytes peak_tensors = 0;
   Bytes peak_footprint = 0;
   Series timelines[capture::kPeakKinds];
+  Spill spill;
 
   [[nodiscard]] Bytes footprint() const { return tensors + other + cache(); }
   [[nodiscard]] Bytes cache() const { return std::max<Bytes>(pool - tensors - pooled, 0); }

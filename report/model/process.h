@@ -139,6 +139,9 @@ struct Process {
   std::vector<Failure> failures;  // oldest first
   std::optional<Failure> oom;     // the last that reached the program
   std::shared_ptr<const View> at_oom;
+  std::vector<Failure> spills;   // for each GPU, the first request that went to the host
+  std::optional<Failure> spill;  // the first of those
+  std::shared_ptr<const View> at_spill;
   std::shared_ptr<const View> latest = std::make_shared<View>();
   std::shared_ptr<const View> at_peak = latest;
   std::shared_ptr<const View> shown = latest;

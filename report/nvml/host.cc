@@ -105,16 +105,24 @@ Bytes HostMemoryFree(int pid) {
   Bytes free = NumberAfter(Slurp("/proc/meminfo"), "MemAvailable:") * 1024;
   // A scheduler or a container may allow much less than the machine has.
   const std::string groups = Slurp(absl::StrCat("/proc/", pid, "/cgroup"));
-  const size_t at = groups.find("0::/");
-  if (at == std::string::npos) return free;
-  std::filesystem::path group = groups.substr(at + 3, groups.find('\n', at) - at - 3);
-  for (;; group = group.parent_path()) {
-    const std::string folder = "/sys/fs/cgroup" + group.string();
-    if (const Bytes limit = NumberAfter(Slurp(folder + "/memory.max"), ""); limit > 0) {
-      free = std::min(free, limit - NumberAfter(Slurp(folder + "/memory.stat"), "anon "));
+  struct Version {
+    std::string prefix, root, limit, used;
+  };
+  for (const Version& version : {Version{"0::", "", "/memory.max", "anon "},
+                                 {":memory:", "/memory", "/memory.limit_in_bytes", "total_rss "}}) {
+    size_t at = groups.find(version.prefix + "/");
+    if (at == std::string::npos) continue;
+    at += version.prefix.size();
+    for (std::filesystem::path group = groups.substr(at, groups.find('\n', at) - at);;
+         group = group.parent_path()) {
+      const std::string folder = "/sys/fs/cgroup" + version.root + group.string();
+      if (const Bytes limit = NumberAfter(Slurp(folder + version.limit), ""); limit > 0) {
+        free = std::min(free, limit - NumberAfter(Slurp(folder + "/memory.stat"), version.used));
+      }
+      if (group == group.parent_path()) break;
     }
-    if (group == group.parent_path()) return std::max<Bytes>(free, 0);
   }
+  return std::max<Bytes>(free, 0);
 }
 
 }  // namespace gpuwatch

@@ -79,7 +79,7 @@ Observer::Observer(CaptureFile& file, OpenNvml open, Millis patience) {
     if (const uint64_t offset = header.states[capture::kLive].ledgers[i]) {
       const auto ledger = file.Read<capture::Ledger>(offset);
       share.tick = TicksWithTail(ledger);
-      share.bytes = file.Amount(ledger.totals.held[capture::kDriverPeak]);
+      share.bytes = file.Amount(ledger.totals.held[capture::kDriverPeak] - ledger.spill.bytes);
     }
   }
   reading_.time = Now();
@@ -95,8 +95,9 @@ Reading Observer::ReadingOf(const Process& process) const {
     if (!gpu.used || index >= shares_.size() || !reading.Find(gpu.uuid)) continue;
     const Share& share = shares_[index];
     const Memory& memory = process.latest->MemoryOf(gpu.ordinal);
-    reading.held[gpu.uuid] = {memory.tick == share.tick ? memory.footprint() : share.bytes,
-                              RoundingOf(memory), share.has_context};
+    reading.held[gpu.uuid] = {
+        memory.tick == share.tick ? memory.footprint() - memory.spill.bytes : share.bytes,
+        RoundingOf(memory), share.has_context};
   }
   return reading;
 }

@@ -24,7 +24,8 @@ Process Load(const fs::path& capture, const ReadOptions& options,
 // Keeps who holds what, and drops how it came about.
 void DropDetails(Process& process) {
   std::map<const View*, std::shared_ptr<const View>> slimmed;
-  for (auto* view : {&process.shown, &process.at_peak, &process.at_oom, &process.latest}) {
+  for (auto* view :
+       {&process.shown, &process.at_peak, &process.at_oom, &process.at_spill, &process.latest}) {
     if (!*view) continue;
     auto& slim = slimmed[view->get()];
     if (!slim) {
@@ -39,7 +40,8 @@ void DropDetails(Process& process) {
                                                         .other = memory.other,
                                                         .pooled = memory.pooled,
                                                         .peak_tensors = memory.peak_tensors,
-                                                        .peak_footprint = memory.peak_footprint});
+                                                        .peak_footprint = memory.peak_footprint,
+                                                        .spill = memory.spill});
         if (view != &process.shown && view != &process.at_peak) continue;
         for (const Site& site : memory.sites) {
           if (site.live.bytes > 0) kept.sites.emplace_back(site).history = {};

@@ -46,12 +46,7 @@ std::string OomHeadline(const Process& process) {
                         Size(oom.requested), " of them (", oom.api, ")");
   }
   const Card* card = process.at_oom->CardOf(oom.ordinal);
-  std::string gpu = "the GPU";
-  if (card) {
-    const int ordinal = static_cast<int>(oom.ordinal);
-    gpu =
-        card->gpu.smi_index == SmiIndex{ordinal} ? absl::StrCat("GPU ", ordinal) : Name(card->gpu);
-  }
+  const std::string gpu = card ? ShortName(card->gpu) : "the GPU";
   std::string free =
       card && card->free_known ? " with " + Size(card->breakdown.free) + " free" : "";
   // Most of the card is in such a pool, so what is free outside it says little.

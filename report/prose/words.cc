@@ -95,6 +95,11 @@ std::string Name(const Gpu& gpu) {
   return absl::StrFormat("GPU %d (%s)", static_cast<int>(gpu.ordinal), SmiName(gpu));
 }
 
+std::string ShortName(const Gpu& gpu) {
+  const int ordinal = static_cast<int>(gpu.ordinal);
+  return gpu.smi_index == SmiIndex{ordinal} ? absl::StrCat("GPU ", ordinal) : Name(gpu);
+}
+
 std::string FullName(const Gpu& gpu) {
   return absl::StrFormat("GPU %d (%s, %s)", static_cast<int>(gpu.ordinal), SmiName(gpu), gpu.name);
 }

@@ -33,6 +33,8 @@ std::string Excerpt(const Frame& frame);
 
 // "GPU 0 (nvidia-smi 2)".
 std::string Name(const Gpu& gpu);
+// "GPU 0", if nvidia-smi has the same number for it.
+std::string ShortName(const Gpu& gpu);
 // "GPU 0 (nvidia-smi 2, Tesla T4)".
 std::string FullName(const Gpu& gpu);
 // "rank 3" or "process 1234".

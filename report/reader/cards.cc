@@ -47,6 +47,14 @@ Card AccountFor(const Gpu& gpu, const Memory& memory, int pid, const Reading* re
   parts.tensors = memory.tensors;
   parts.cache = memory.cache();
   parts.other_allocations = memory.other;
+  // What is in host memory isn't on the card.
+  Bytes away = memory.spill.bytes;
+  for (Bytes* part : {&parts.tensors, &parts.cache, &parts.other_allocations}) {
+    const Bytes share = std::min(away, *part);
+    *part -= share;
+    away -= share;
+  }
+  const Bytes on_card = parts.ours();
   std::optional<Bytes> free = driver_free;
 
   const MachineGpu* machine = reading ? reading->Find(gpu.uuid) : nullptr;
@@ -65,11 +73,11 @@ Card AccountFor(const Gpu& gpu, const Memory& memory, int pid, const Reading* re
     for (const Tenant& other : card.others)
       parts.other_processes += std::max<Bytes>(other.bytes, 0);
     // What isn't this process's allocations is taken to be as it was when NVML was asked.
-    if (!free) free = machine->free + held.bytes - memory.footprint();
+    if (!free) free = machine->free + held.bytes - on_card;
   }
 
   // NVML's figures are not all from one instant, so each gets no more than is left.
-  Bytes left = gpu.total - memory.footprint();
+  Bytes left = gpu.total - on_card;
   card.gpu.total -= std::min<Bytes>(left, 0);
   const auto take = [&](Bytes wanted) {
     const Bytes taken = std::clamp<Bytes>(wanted, 0, std::max<Bytes>(left, 0));

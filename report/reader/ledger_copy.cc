@@ -187,6 +187,8 @@ LedgerCopy CopyLedger(CaptureFile& file, uint64_t offset, LedgerParts parts) {
     // Sites come last, so that the copy has each one that the other parts name.
     const auto later = file.Read<Ledger>(offset);
     copy.sites = file.Read(later.sites);
+    copy.spill = later.spill;
+    copy.last_spilled = file.Read(later.spill.last);
     if (parts.histories) copy.histories = file.Read(later.histories);
     copy.exact = ProgressOf(file, offset) == progress && ticks != capture::kBeingFrozen;
     if (!copy.exact && attempts > 0) continue;

@@ -22,6 +22,8 @@ struct LedgerCopy {
   std::vector<capture::History> histories;
   std::vector<capture::Block> blocks;        // the live ones, in no order
   std::vector<capture::LedgerEntry> recent;  // oldest first, ending at totals.ticks
+  capture::Spill spill;
+  std::vector<capture::SpilledSite> last_spilled;
   // False if the process changed the tables during every try. The copy then lacks the tail, and
   // blocks that were made meanwhile, and only its blocks say what each site holds.
   bool exact = false;

@@ -110,7 +110,9 @@ Memory AtPeak(const CaptureFile& file, const LedgerCopy& raw, const Memory& now,
                    .pool_client = now.pool_client,
                    .pool_limit = now.pool_limit,
                    .peak_tensors = now.peak_tensors,
-                   .peak_footprint = now.peak_footprint};
+                   .peak_footprint = now.peak_footprint,
+                   .spill = now.spill};
+  memory.spill.bytes = now.spill.peak;
   for (size_t i = 0; i < memory.sites.size(); ++i) {
     if (raw.sites[i].changed_tick <= peak.tick) continue;
     memory.sites[i].live = Checked(file, raw.sites[i].at_peak[kind]);
@@ -156,6 +158,11 @@ Memory ReadMemory(CaptureFile& file, StackReader& stacks, LedgerCopy& raw, Ordin
   for (int kind = 0; kind < capture::kPeakKinds; ++kind) {
     now.timelines[kind] = ReadSeries(file, totals.timelines[kind]);
   }
+  const auto size = [&](Bytes bytes) { return std::max<Bytes>(file.Amount(bytes), 0); };
+  now.spill = {size(raw.spill.bytes), size(raw.spill.peak), size(raw.spill.limit),
+               raw.spill.limit_reached != 0, std::move(raw.last_spilled)};
+  for (capture::SpilledSite& spilled : now.spill.last)
+    spilled.bytes = std::min(size(spilled.bytes), now.spill.peak);
   const Bytes peak_pooled =
       std::max(file.Amount(totals.peaks[capture::kTensorPeak].bytes), now.tensors);
   now.peak_tensors = has_tensors ? peak_pooled : 0;

@@ -29,6 +29,7 @@ Notes LoadNotes(const std::filesystem::path& capture) try {
   Notes notes;
   saved.at("at_context").get_to(notes.at_context);
   if (saved.contains("at_oom")) notes.at_oom = saved["at_oom"].get<Reading>();
+  if (saved.contains("at_spill")) notes.at_spill = saved["at_spill"].get<Reading>();
   if (saved.contains("latest")) notes.latest = saved["latest"].get<Reading>();
   saved.at("sources").get_to(notes.sources);
   if (saved.contains("cells")) saved["cells"].get_to(notes.cells);
@@ -49,6 +50,7 @@ void SaveNotes(const std::filesystem::path& capture, const Notes& notes) {
   if (notes.command_status != 0) saved["command_status"] = notes.command_status;
   if (!notes.cells.empty()) saved["cells"] = notes.cells;
   if (notes.at_oom) saved["at_oom"] = *notes.at_oom;
+  if (notes.at_spill) saved["at_spill"] = *notes.at_spill;
   if (notes.latest) saved["latest"] = *notes.latest;
   // A full disk must not cost the report, nor the notes that are already there.
   auto part = NotesPath(capture) += "." + std::to_string(getpid());

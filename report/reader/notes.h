@@ -15,6 +15,7 @@ namespace gpuwatch {
 struct Notes {
   std::map<std::string, Reading> at_context;  // by UUID
   std::optional<Reading> at_oom;
+  std::optional<Reading> at_spill;
   std::optional<Reading> latest;
   std::map<std::string, Source> sources;  // the user's files, which a fix is about to change
   std::map<std::string, Cell> cells;      // by file name

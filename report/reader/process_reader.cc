@@ -113,6 +113,7 @@ std::vector<FrozenOom> ReadFailures(CaptureFile& file, StackReader& stacks,
   const capture::Header header = file.header();
   std::vector<FrozenOom> frozen;
   process.failures.clear();
+  process.spills.clear();
   uint64_t number = 0;
   for (const capture::Failure& raw : file.Read(header.failures)) {
     ++number;
@@ -137,8 +138,10 @@ std::vector<FrozenOom> ReadFailures(CaptureFile& file, StackReader& stacks,
         .count = unrecovered ? 1 : static_cast<uint64_t>(file.Amount(raw.count)),
         .tick = raw.tick,
         .time = file.Amount(raw.time)};
-    ReadTensorRequest(file.Text(raw.tensor), failure);
-    process.failures.push_back(failure);
+    const bool spilled = raw.outcome == capture::Outcome::kSpilled;
+    ReadTensorRequest(file.Text(raw.tensor), failure, /*may_be_part=*/spilled);
+    (spilled ? process.spills : process.failures).push_back(failure);
+    if (spilled && header.at_spill.failure == number) process.spill = failure;
     MarkUsed(process, failure.ordinal);
     for (const auto state : {capture::kFirstOom, capture::kLatestOom, capture::kUnrecovered}) {
       if (failure.reached_program && header.states[state].failure == number) {
@@ -194,6 +197,19 @@ void AddCensusAtOom(CaptureFile& file, StackReader& stacks, const Process& proce
   }
 }
 
+// The memory as it stood when the process first spilled, or null.
+std::shared_ptr<View> ReadSpill(CaptureFile& file, StackReader& stacks, Process& process) {
+  auto ledgers = process.spill ? ReadFrozenLedgers(file, stacks, capture::kFirstSpill,
+                                                   file.header().at_spill.failure)
+                               : std::nullopt;
+  if (!ledgers) return process.spill.reset(), nullptr;
+  auto view = std::make_shared<View>(View{Moment::kOom});
+  for (LedgerViews& ledger : *ledgers) view->ledgers.push_back(std::move(ledger.now));
+  auto path = std::filesystem::path(file.path()).replace_extension(capture::kSpillCensusSuffix);
+  AddCensus(ReadCensus(path, stacks), *view);
+  return view;
+}
+
 // The census that was last asked for, or null. With one, `ledgers` become those of its moment.
 std::shared_ptr<Census> ReadAnswer(CaptureFile& file, StackReader& stacks,
                                    std::vector<LedgerViews>& ledgers) {
@@ -210,7 +226,6 @@ std::shared_ptr<Census> ReadAnswer(CaptureFile& file, StackReader& stacks,
 
 // The latest reading from while the process was on this GPU, or else just the latest.
 const Reading* ReadingFor(const Gpu& gpu, Moment moment, const Notes& notes) {
-  if (moment == Moment::kOom && notes.at_oom) return &*notes.at_oom;
   const auto at_context = notes.at_context.find(gpu.uuid);
   const Reading* latest = notes.latest ? &*notes.latest : nullptr;
   const bool was_there =
@@ -240,13 +255,15 @@ void ApplyNotes(const Notes& notes, Process& process) {
   }
 }
 
-void AddCards(const Process& process, const Notes& notes, View& view) {
+// The last two are for the view at a failure.
+void AddCards(const Process& process, const Notes& notes, View& view,
+              const Failure* failure = nullptr, const std::optional<Reading>& then = {}) {
   for (const Gpu& gpu : process.gpus) {
     if (!gpu.used) continue;
-    const bool failed_here = view.moment == Moment::kOom && process.oom->ordinal == gpu.ordinal;
+    const bool failed_here = failure && failure->ordinal == gpu.ordinal;
     view.cards.push_back(AccountFor(gpu, view.MemoryOf(gpu.ordinal), process.pid,
-                                    ReadingFor(gpu, view.moment, notes),
-                                    failed_here ? process.oom->driver_free : std::nullopt));
+                                    then ? &*then : ReadingFor(gpu, view.moment, notes),
+                                    failed_here ? failure->driver_free : std::nullopt));
   }
 }
 
@@ -283,6 +300,7 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   // An earlier error has been reported, and would take the place of the present.
   if (options.at_answer) at_oom = nullptr, process.oom.reset();
   if (at_oom) AddCensusAtOom(file, stacks, process, *at_oom);
+  const auto at_spill = ReadSpill(file, stacks, process);
 
   const auto latest = std::make_shared<View>(View{Moment::kEnd});
   const auto peak = std::make_shared<View>(View{Moment::kPeak});
@@ -309,7 +327,9 @@ Process ReadProcess(const std::filesystem::path& capture, const ReadOptions& opt
   ApplyNotes(notes, process);
   AddCards(process, notes, *latest);
   AddCards(process, notes, *peak);
-  if (at_oom) AddCards(process, notes, *at_oom);
+  if (at_oom) AddCards(process, notes, *at_oom, &*process.oom, notes.at_oom);
+  if (at_spill) AddCards(process, notes, *at_spill, &*process.spill, notes.at_spill);
+  process.at_spill = at_spill;
   process.at_oom = at_oom;
 
   const Moment moment = options.moment.value_or(Moment::kOom);

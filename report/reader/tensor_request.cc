@@ -34,7 +34,7 @@ void ReadFigure(const std::string& word, CompiledCall& call) {
 
 }  // namespace
 
-void ReadTensorRequest(const std::string& text, Failure& failure) {
+void ReadTensorRequest(const std::string& text, Failure& failure, bool may_be_part) {
   std::vector<std::string> words = absl::StrSplit(text, ' ');
   for (; words.size() > 1 && absl::StrContains(words.back(), '='); words.pop_back()) {
     ReadFigure(words.back(), failure.compiled ? *failure.compiled : failure.compiled.emplace());
@@ -53,6 +53,8 @@ void ReadTensorRequest(const std::string& text, Failure& failure) {
   }
   // The shape is only that of the thread's latest tensor, so it counts if it explains the request.
   // PyTorch rounds a request up to 512 bytes or, with roundup_power2_divisions, by a fraction.
+  if (may_be_part && bytes < 0x1p60)
+    failure.requested = std::max(failure.requested, static_cast<Bytes>(bytes));
   const auto requested = static_cast<double>(failure.requested);
   if (bytes <= requested && requested < 1.25 * bytes + 512) failure.shape = std::move(shape);
 }

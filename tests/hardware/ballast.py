@@ -1,16 +1,29 @@
-"""Makes real GPUs look like a SPEC, by holding all but the memory that it leaves free."""
+"""Makes real GPUs look like a SPEC, by holding all but the memory that it leaves free.
 
-import atexit
+Tests run in several processes. One that needs a ballast has the GPUs to itself for that time, and
+those that are marked `shares_gpu` run side by side.
+"""
+
 import contextlib
+import fcntl
 import json
+import os
 import re
+import signal
+import socket
 import subprocess
 import sys
+import tempfile
+import threading
 from pathlib import Path
 
 UNITS = {"MiB": 1 << 20, "GiB": 1 << 30}
 SIZE = r"([\d.]+)(MiB|GiB)"
 HOLDER = Path(__file__).parent / "programs/holder.py"
+TURNS = Path(__file__).parent / "turns"
+FOLDER = "GPUWATCH_TEST_BALLAST"
+
+depth = 0  # a test may run a command while another of its own is running
 
 
 def free_bytes(spec):
@@ -29,53 +42,111 @@ def free_bytes(spec):
     return free
 
 
-class Holder:
-    """One process for the whole run: starting CUDA for each case would take minutes in all."""
-
-    process = None
-
-    def ask(self, request, env):
-        if self.process is None:
-            # Tests number GPUs as nvidia-smi does, and set the variables themselves.
-            env = env | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self.process = subprocess.Popen([sys.executable, HOLDER], env=env, **pipes)
-        try:
-            print(request, file=self.process.stdin, flush=True)
-            answer = self.process.stdout.readline().strip()
-            if not answer:
-                raise EOFError("the ballast process died")
-        except BaseException:
-            # The next case gets a new one, which owes no answer.
-            self.stop()
-            raise
-        return answer
-
-    def stop(self):
-        process, self.process = self.process, None
-        if process:
-            with contextlib.suppress(BrokenPipeError), process:
-                process.kill()
-
-
-holder = Holder()
-atexit.register(holder.stop)
+def address():
+    """A socket's path may have only 107 bytes, so this one has a name outside the file system."""
+    return "\0" + os.path.basename(os.environ[FOLDER])
 
 
 @contextlib.contextmanager
-def leaving(spec, env, skip):
+def serving(folder):
+    """One process for the whole run: starting CUDA for each case would take minutes in all."""
+    os.environ[FOLDER] = str(folder)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address())
+        listener.listen()
+        # Tests number GPUs as nvidia-smi does, and set the variables themselves.
+        env = os.environ | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        process = subprocess.Popen([sys.executable, HOLDER], env=env, stdin=listener)
+    with process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def ask(*words):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(address())
+        connection.sendall(" ".join(map(str, words)).encode())
+        return connection.recv(1024).decode() or "the ballast process died"
+
+
+@contextlib.contextmanager
+def locked(how):
+    """Waiters queue at a second lock, so that tests which share don't starve one that doesn't."""
+    with open(f"{os.environ[FOLDER]}/turn", "w") as turn:
+        left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+        with open(f"{os.environ[FOLDER]}/queue", "w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(turn, how)
+        signal.setitimer(signal.ITIMER_REAL, left)
+        yield
+
+
+@contextlib.contextmanager
+def turn(free):
+    """`free` is what to leave on each GPU, or None to share them as they are."""
+    global depth
+    with contextlib.ExitStack() as stack:
+        if depth == 0:
+            stack.enter_context(locked(fcntl.LOCK_EX if free else fcntl.LOCK_SH))
+        answer = ask("leave", depth, *free) if free else "ready"
+        depth += 1
+        try:
+            yield answer
+        finally:
+            depth -= 1
+            # A dead one holds nothing, and its error must not hide the Ctrl-C that ended it.
+            with contextlib.suppress(OSError):
+                if free:
+                    ask("leave", depth)
+
+
+@contextlib.contextmanager
+def turn_when_asked(free, env):
+    """For a Python script, which then imports its libraries first: see turns/sitecustomize.py."""
+    ended, answers = threading.Event(), []
+
+    def serve(folder):
+        while not (folder / "asked").exists():
+            if ended.wait(0.005):
+                return
+        with contextlib.ExitStack() as stack:
+            try:
+                answers.append(stack.enter_context(turn(free)))
+            finally:
+                (folder / "given").touch()
+            ended.wait()
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)  # the script may run as an ordinary user
+        thread = threading.Thread(target=serve, args=[Path(folder)], daemon=True)
+        thread.start()
+        try:
+            yield ["env", f"TEST_TURN_FOLDER={folder}", f"PYTHONPATH={TURNS}:{env['PYTHONPATH']}"]
+        finally:
+            ended.set()
+            thread.join()
+    assert answers in ([], ["ready"])
+
+
+@contextlib.contextmanager
+def leaving(spec, skip, shared=False, script_env=None):
+    """Gives the words to put before the command. `script_env` is for one that is a Python file."""
     free = free_bytes(spec)
     if free is None:
         skip(f"only the simulated GPU can be {spec}")
-    answer = holder.ask(" ".join(["leave", *map(str, free)]), env)
-    try:
+    if (answer := ask("check", 0, *free)) != "ready":
+        skip(answer)
+    free = None if shared else free
+    if script_env and depth == 0:
+        with turn_when_asked(free, script_env) as prefix:
+            yield prefix
+        return
+    with turn(free) as answer:
         if answer != "ready":
             skip(answer)
-        yield
-    finally:
-        # A dead one holds nothing, and its error must not hide the Ctrl-C that ended it.
-        with contextlib.suppress(BrokenPipeError, EOFError):
-            holder.ask("release", env)
+        yield []
 
 
 def disguise(spec, out):

@@ -1,4 +1,4 @@
-"""Orders, limits and records the tests of a run on hardware."""
+"""Orders and limits the tests of a run on hardware, in each process that runs them."""
 
 import importlib.util
 import inspect
@@ -11,12 +11,12 @@ from hardware import host
 
 # What only hardware can show comes first, in case time runs out.
 FIRST = [
+    "test_spill_on_hardware.py",
     "test_questions.py",
     "test_pinned_census.py",
-    "test_side_by_side.py::test_first_programs",
+    "test_reference_on_hardware.py",
     "test_real_clients.py",
     "test_scenarios.py",
-    "test_side_by_side.py",
     "test_pytorch.py",
 ]
 SECONDS_PER_TEST = 150
@@ -45,45 +45,30 @@ def outputs_in(traceback):
     return "".join(f"\n--- stderr\n{done.stderr[-6000:]}" for done in finished)
 
 
-class Plugin:
-    def __init__(self, results):
-        self.results = results
-        self.missing = [(name, words) for name, find, words in NEEDS if not find()]
+def pytest_collection_modifyitems(items):
+    missing = [(name, words) for name, find, words in NEEDS if not find()]
+    items.sort(key=place_in_line)
+    for item in items:
+        for name, words in missing:
+            if re.search(words, item.nodeid + inspect.getsource(item.function)):
+                item.add_marker(pytest.mark.skip(reason=f"needs {name}"))
 
-    def pytest_collectreport(self, report):
-        if not report.passed:
-            self.results.record(report.nodeid, report.outcome, detail=report.longreprtext)
 
-    def pytest_collection_modifyitems(self, items):
-        items.sort(key=place_in_line)
-        for item in items:
-            for name, words in self.missing:
-                if re.search(words, item.nodeid + inspect.getsource(item.function)):
-                    item.add_marker(pytest.mark.skip(reason=f"needs {name}"))
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call():
+    signal.signal(signal.SIGALRM, out_of_time)
+    signal.alarm(SECONDS_PER_TEST)
+    yield
+    signal.alarm(0)
 
-    def pytest_collection_finish(self, session):
-        self.results.expect(item.nodeid for item in session.items)
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self):
-        signal.signal(signal.SIGALRM, out_of_time)
-        signal.alarm(SECONDS_PER_TEST)
-        yield
-        signal.alarm(0)
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, item, call):
-        report = (yield).get_result()
-        if report.when == "call":
-            for question, value in report.user_properties:
-                self.results.answer(question, value)
-        if report.failed:
-            outputs = outputs_in(call.excinfo.traceback) if call.excinfo else ""
-            detail = report.longreprtext[-8000:] + outputs
-            self.results.record(item.nodeid, "failed", report.duration, detail)
-            if folder := (item.funcargs or {}).get("tmp_path"):
-                self.results.keep(folder)
-        elif report.skipped:
-            self.results.record(item.nodeid, "skipped", report.duration, str(call.excinfo.value))
-        elif report.when == "call":
-            self.results.record(item.nodeid, "passed", report.duration)
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A report's attributes travel with it to the process that records it."""
+    report = (yield).get_result()
+    if report.failed:
+        outputs = outputs_in(call.excinfo.traceback) if call.excinfo else ""
+        report.detail = report.longreprtext[-8000:] + outputs
+        report.folder = str((item.funcargs or {}).get("tmp_path", ""))
+    elif report.skipped:
+        report.detail = str(call.excinfo.value)

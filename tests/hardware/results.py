@@ -6,7 +6,7 @@ import time
 import zipfile
 import zlib
 
-FILES = ["results.json", "answers.json", "call-order.json", "side-by-side.json", "failures.zip"]
+FILES = ["results.json", "answers.json", "call-order.json", "failures.zip"]
 OUTCOMES = ["passed", "failed", "skipped", "not run"]
 LONGEST_DETAIL = 20_000
 # Twice over it is still under 16 MiB, a size that is easy to bring back from a rented machine.
@@ -20,7 +20,7 @@ class Results:
         self.simulated = machine["ran_on"] != "hardware"
         gpus = ", ".join(gpu["name"] for gpu in machine["gpus"])
         self.where = "on a simulated GPU, NOT on hardware" if self.simulated else f"on {gpus}"
-        self.tests, self.answers, self.compared = {}, {}, {}
+        self.tests, self.answers = {}, {}
         self.started = time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
         for name in FILES:
@@ -49,7 +49,7 @@ class Results:
         )
 
     def expect(self, names):
-        self.tests |= {name: {"outcome": "not run"} for name in names}
+        self.tests = {name: {"outcome": "not run"} for name in names} | self.tests
         self.save_tests()
 
     def record(self, name, outcome, seconds=0, detail=""):
@@ -61,9 +61,6 @@ class Results:
     def answer(self, question, value):
         if question == "call_order":
             self.save("call-order.json", {"programs": value})
-        elif question == "side_by_side":
-            self.compared |= value
-            self.save("side-by-side.json", {"programs": self.compared})
         else:
             self.answers[question] = value
             self.save("answers.json", {"answers": self.answers})

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from hardware import host
+from hardware import ballast, host
 from hardware.results import Results
 
 ROOT = Path(__file__).parents[2]
@@ -50,12 +50,12 @@ def main(flags):
         machine = host.describe()
     except host.NoGpu as reason:
         refuse(f"this machine has no usable GPU: {reason}")
-    if not importlib.util.find_spec("pytest"):
-        refuse(f"{sys.executable} has no pytest")
+    if not importlib.util.find_spec("xdist"):
+        refuse(f"{sys.executable} has no pytest-xdist")
 
     import pytest
 
-    from hardware.plugin import Plugin
+    from hardware.recorder import Recorder
 
     results = Results(Path(os.environ.get("OUT") or BUILD / "hardware").resolve(), machine)
     print(f"test-gpu: running {results.where}")
@@ -64,7 +64,9 @@ def main(flags):
         offer_runtime(Path(folder))
         unit_status = run_unit_tests(results)
         options = ["-q", "--tb=short", "-pno:cacheprovider", "--continue-on-collection-errors"]
-        status = pytest.main([*options, *flags], plugins=[Plugin(results)])
+        options += ["-pxdist.plugin", f"-n{os.cpu_count() // 2}", "--maxschedchunk=1"]
+        with ballast.serving(folder):
+            status = pytest.main([*options, "-phardware.plugin", *flags], [Recorder(results)])
     print(f"test-gpu: {results.summary()}")
     return int(status) or int(unit_status != 0)
 

@@ -8,7 +8,10 @@ from harness import ON_HARDWARE, MiB
 
 from hardware.call_order import PROBES
 
-pytestmark = pytest.mark.skipif(not ON_HARDWARE, reason="needs a real GPU")
+pytestmark = [
+    pytest.mark.skipif(not ON_HARDWARE, reason="needs a real GPU"),
+    pytest.mark.shares_gpu,
+]
 
 # The simulated GPU keeps the values of small tensors only.
 SIZE = MiB // 2 if "GPUWATCH_SIMULATED" in os.environ else 64 * MiB

@@ -71,6 +71,7 @@ def test_ctrl_c_ends_the_run_though_it_ends_the_ballast_too(machine):
     """
     cases, out = machine.script(code, "test_cases.py"), machine.folder / "out"
     command = [GPUWATCH, "simulate", "--write", "/", "80GiB", RUN, BUILD, sys.executable, cases]
+    command.append("-n0")
     # As from a terminal: a background job would inherit SIGINT ignored.
     terminal = {"start_new_session": True, "env": {"OUT": out}}
     done = machine.execute("env", "--default-signal=INT", *command, **terminal)
@@ -80,7 +81,7 @@ def test_ctrl_c_ends_the_run_though_it_ends_the_ballast_too(machine):
 def test_a_killed_rehearsal_leaves_results_that_say_simulated(machine):
     cases, out = machine.script(CASES, "test_cases.py"), machine.folder / "out"
     simulate = [GPUWATCH, "simulate", "--write", "/", "80GiB,context=500MiB"]
-    done = machine.execute(*simulate, RUN, BUILD, sys.executable, cases, env={"OUT": out})
+    done = machine.execute(*simulate, RUN, BUILD, sys.executable, cases, "-n0", env={"OUT": out})
     assert "NOT on hardware" in done.stdout
     names = ["answers.json", "failures.zip", "results.json"]
     assert sorted(path.name for path in out.iterdir()) == [f"simulated-{name}" for name in names]
@@ -96,6 +97,34 @@ def test_a_killed_rehearsal_leaves_results_that_say_simulated(machine):
     with zipfile.ZipFile(out / "simulated-failures.zip") as archive:
         archive.extractall(machine.folder / "kept")
     assert len(machine.report("kept/test_failing0/out1")["processes"]) == 1
+
+
+def test_scripts_import_side_by_side_and_then_have_the_card_in_turn(machine):
+    code = """
+        import json, pytest
+        from conftest import machine
+
+        @pytest.mark.parametrize("room", [1024, 2048, 3072])
+        def test_turn(machine, request, room):
+            result = machine.preload(machine.script('''
+                import json, time
+                from driver import *
+                began = time.time()
+                use()
+                time.sleep(0.5)
+                cuda.cuMemGetInfo_v2(byref(room := c_size_t()), byref(c_size_t()))
+                print(json.dumps([began, time.time(), room.value // MiB]))
+            '''), spec=f"{room}MiB")
+            request.node.user_properties.append((str(room), json.loads(result.stdout)))
+    """
+    cases, out = machine.script(code, "test_cases.py"), machine.folder / "out"
+    simulate = [GPUWATCH, "simulate", "--write", "/", "80GiB,context=500MiB"]
+    done = machine.execute(*simulate, RUN, BUILD, sys.executable, cases, "-n3", env={"OUT": out})
+    assert done.returncode == 0, done.stdout
+    answers = json.loads((out / "simulated-answers.json").read_text())["answers"]
+    assert {int(room) - free for room, (_, _, free) in answers.items()} == {500}
+    first, second, third = sorted(answers.values())
+    assert first[1] < second[0] and second[1] < third[0]
 
 
 @pytest.mark.long

@@ -203,7 +203,7 @@ void Allocate(Ledger& ledger, int site, int64_t address, Bytes bytes) {
   const SiteKey key = {.api = static_cast<capture::TextId>(site),
                        .layer = kind == 0 ? Layer::kTensor : Layer::kDevice};
   Run([&] {
-    kind == 0 ? ledger.AllocateTensor(key, address, bytes, 1)
+    kind == 0 ? void(ledger.AllocateTensor(key, address, bytes, 1))
               : ledger.Allocate(key, address, bytes, /*context=*/1, 1);
   });
 }

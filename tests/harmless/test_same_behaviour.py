@@ -8,6 +8,8 @@ import sys
 import pytest
 from harness import LIBRARY, PROGRAMS, live_at, marked, native
 
+pytestmark = pytest.mark.shares_gpu
+
 DEBUG_LIBRARY = native("debug/libgpuwatch.so")
 
 

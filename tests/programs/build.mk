@@ -30,6 +30,7 @@ $(foreach n,11 12,\
     -Wl$(comma)-rpath$(comma)'$$$$ORIGIN',$(TESTS)/libcudart.so.$(n))))
 
 BESIDE := -Wl$(comma)--enable-new-dtags$(comma)--no-as-needed$(comma)-rpath$(comma)'$$ORIGIN'
+$(eval $(call test_program,fills,fills.cc,-O1,$(DRIVER)))
 $(eval $(call test_program,hazards,hazards.cc,-O1,$(DRIVER)))
 $(eval $(call test_program,hazard_plugin.so,hazard_plugin.cc,$(PLUGIN) $$(BESIDE) -L$(TESTS) -l:runtime_user_11.so))
 $(TESTS)/hazard_plugin.so: | $(TESTS)/runtime_user_11.so

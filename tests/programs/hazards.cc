@@ -62,7 +62,9 @@ void Errors() {
     printf("%d %d\n", result, errno);
   }
   setenv("CUDA_VISIBLE_DEVICES", "0", 1);
-  printf("%s\n", dlerror());
+  // NVIDIA's driver clears the error itself as it starts, and the simulated one doesn't.
+  const char* error = dlerror();
+  printf("%s\n", error ? error : "none");
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   for (const char* name : {"cuMemAlloc_v2", "cuMemAlloc_v9", "cudnnCreate", "cu", ""}) {
     for (int repeat = 0; repeat < 2; ++repeat) {

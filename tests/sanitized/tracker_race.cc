@@ -11,7 +11,7 @@ namespace {
 
 [[gnu::noinline]] void Nested(int depth, Ordinal ordinal, uint64_t address) {
   if (depth > 0) Nested(depth - 1, ordinal, address);
-  if (depth == 0) RecordTensor(Call("test", nullptr), ordinal, address, 512, 0);
+  if (depth == 0) RecordTensor(Call("test", nullptr), ordinal, address, 512, 0, 0);
   asm volatile("");
 }
 

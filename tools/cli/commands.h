@@ -17,10 +17,12 @@ struct RunOptions {
   std::optional<std::string> expect_gpu;
   std::optional<std::string> max_memory;
   std::optional<std::string> simulate;
+  std::optional<std::string> spill_limit;
   std::vector<std::string> write;
   std::optional<bool> no_gpu;
   std::optional<bool> stop;
   std::optional<bool> native;
+  std::optional<bool> spill;
 };
 int RunCommand(RunOptions options, const Command& command);
 

@@ -60,6 +60,9 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
     });
   };
   text("--out", options.out, "DIR", "Keep the captures here, not in a temporary folder");
+  flag("--spill", options.spill, "Go on in host memory, more slowly, where a GPU runs out");
+  text("--spill-limit", options.spill_limit, "SIZE",
+       "The most host memory that --spill may take; by default, half of what is available");
   flag("--no-gpu", options.no_gpu, "Fail if any GPU is used");
   text("--expect-gpu", options.expect_gpu, "LIST",
        "Fail if a GPU is used other than these: nvidia-smi's numbers or UUIDs");

@@ -12,6 +12,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/deliver.h"
 #include "tools/cli/recent_runs.h"
+#include "tools/cli/spill_events.h"
 #include "tools/cli/turn.h"
 #include "tools/launch/installation.h"
 
@@ -116,6 +117,10 @@ int NotifyCommand(const std::string& name, const std::string& capture) {
     CaptureFile file(capture);
     if (event == "gpus") {
       AnswerExpected(file);
+      return 0;
+    }
+    if (event.starts_with("spill")) {
+      event == "spill-limit" ? SettleSpillLimit(file) : FollowSpill(file, event == "spill");
       return 0;
     }
     const int number = std::ranges::find(kEvents, event) - kEvents;

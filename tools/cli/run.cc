@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "interpose/capture/markers.h"
 #include "interpose/capture/places.h"
+#include "interpose/capture/spill_files.h"
 #include "report/announce/announce.h"
 #include "report/devices/selection.h"
 #include "report/pipeline/load.h"
@@ -42,14 +43,17 @@ std::optional<std::string> Variable(const char* name) {
 
 // An option wins over its variable.
 void AddVariables(RunOptions& options) {
+  const bool limit_was_typed = options.spill_limit.has_value();
   for (auto [option, name] : {std::pair(&options.out, capture::kOutVariable),
                               {&options.expect_gpu, capture::kExpectVariable},
-                              {&options.max_memory, capture::kMaxMemoryVariable}}) {
+                              {&options.max_memory, capture::kMaxMemoryVariable},
+                              {&options.spill_limit, capture::kSpillLimitVariable}}) {
     if (!*option && !Variable(name).value_or("").empty()) *option = Variable(name);
   }
   for (auto [option, name] : {std::pair(&options.no_gpu, capture::kNoGpuVariable),
                               {&options.stop, capture::kStopVariable},
-                              {&options.native, capture::kNativeVariable}}) {
+                              {&options.native, capture::kNativeVariable},
+                              {&options.spill, capture::kSpillVariable}}) {
     if (!*option) *option = capture::ParseSwitch(Variable(name).value_or(""));
     if (!*option)
       throw std::runtime_error(
@@ -58,6 +62,8 @@ void AddVariables(RunOptions& options) {
   if (*options.no_gpu && options.expect_gpu) {
     throw std::runtime_error("--no-gpu and --expect-gpu contradict each other; give one");
   }
+  if (limit_was_typed && !*options.spill) throw std::runtime_error("--spill-limit needs --spill");
+  if (*options.spill && options.spill_limit) ParseLimit("--spill-limit", *options.spill_limit);
   if (*options.stop && !*options.no_gpu && !options.expect_gpu) {
     throw std::runtime_error("--stop needs --no-gpu or --expect-gpu, to say what to stop at");
   }
@@ -93,6 +99,8 @@ void SetVariables(const RunOptions& options, const std::string& run, const fs::p
   set(capture::kNoGpuVariable, *options.no_gpu ? "1" : "");
   set(capture::kStopVariable, *options.stop ? "1" : "");
   set(capture::kNativeVariable, *options.native ? "1" : "");
+  set(capture::kSpillVariable, *options.spill ? "1" : "");
+  set(capture::kSpillLimitVariable, options.spill_limit.value_or(""));
   // Ahead of the simulated runtime, which it has to see the calls to.
   const std::string others = Variable("LD_PRELOAD").value_or("");
   set("LD_PRELOAD", library.string() + (others.empty() ? "" : ":") + others);

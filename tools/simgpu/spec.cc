@@ -116,6 +116,8 @@ void ParseSetting(const std::string& name, const std::string& value, Spec& spec)
     spec.kernel_bytes = ParseSize(value);
   } else if (name == "nvml") {
     spec.nvml_attach_millis = ParseMillis(value);
+  } else if (name == "host-pages") {
+    spec.host_pages = ParseChoice(name, value, "off", "on");
   } else if (name == "mps") {
     spec.mps = ParseChoice(name, value, "off", "on");
   } else if (name == "mig") {
@@ -126,7 +128,8 @@ void ParseSetting(const std::string& name, const std::string& value, Spec& spec)
     spec.hidden_pids = ParseChoice(name, value, "visible", "hidden");
   } else {
     Fail("unknown term " + Quoted(name) +
-         "; the terms are busyN, capability, context, kernel, mig, mps, nvml, order, pids, size "
+         "; the terms are busyN, capability, context, host-pages, kernel, mig, mps, nvml, order, "
+         "pids, size "
          "and workspace");
   }
 }
@@ -190,6 +193,7 @@ std::string SpecText(const Spec& spec) {
   add("context", size(spec.context_bytes));
   add("kernel", size(spec.kernel_bytes));
   if (spec.mig_instances > 0) add("mig", std::to_string(spec.mig_instances));
+  add("host-pages", spec.host_pages ? "on" : "off");
   add("mps", spec.mps ? "on" : "off");
   add("nvml", std::to_string(spec.nvml_attach_millis) + "ms");
   add("order", spec.reversed_order ? "reversed" : "normal");

@@ -27,6 +27,7 @@ struct Spec {
   bool reversed_order = false;
   bool hidden_pids = false;
   bool mps = false;
+  bool host_pages = true;
   bool convolution_workspace = true;
 };
 

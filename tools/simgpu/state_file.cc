@@ -55,6 +55,7 @@ void InitState(State& state, const Spec& spec) {
   state.reversed_order = spec.reversed_order;
   state.hidden_pids = spec.hidden_pids;
   state.mps = spec.mps;
+  state.host_pages = spec.host_pages;
   state.kernel_bytes = spec.kernel_bytes;
   state.nvml_attach_millis = spec.nvml_attach_millis;
   InitSharedMutex(state.reading_mutex);

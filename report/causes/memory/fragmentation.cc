@@ -13,6 +13,7 @@ constexpr double kLeastIdle = 0.02;
 // where it shows neither.
 std::optional<bool> WouldFit(const Facts& facts, Bytes idle) {
   const Bytes room = facts.InUse() + idle + facts.card.breakdown.free;
+  if (facts.shortfall > 0) return false;
   if (facts.InUse() + facts.now.requested + StillToCome(facts) > room) return false;
   // A model that is being loaded has the rest of its weights still to come.
   if (facts.IsLoading()) return std::nullopt;

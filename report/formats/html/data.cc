@@ -12,6 +12,7 @@
 #include "report/libraries/pools.h"
 #include "report/prose/caveats.h"
 #include "report/prose/headline.h"
+#include "report/prose/spilling.h"
 #include "report/prose/words.h"
 
 namespace gpuwatch {
@@ -152,6 +153,7 @@ json ToJson(const Process& process, bool is_lead, StackTree* stacks) {
           {"failed", process.oom.has_value()},
           {"headline", process.oom ? OomHeadline(process) : UsageHeadline(process)},
           {"moment", MomentOf(process)},
+          {"spill", SpillSummary(process)},
           {"caveats", CaveatsOf(process)},
           {"story", story.text()},
           {"gpus", gpus}};

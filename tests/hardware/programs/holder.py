@@ -1,7 +1,12 @@
-"""The ballast process. "leave BYTES..." fills each GPU up to that; "release" undoes the latest."""
+"""The ballast process, whose stdin is a listening socket.
+
+"leave DEPTH BYTES..." undoes all but the first DEPTH requests, and then fills each GPU until that
+much is free. "check 0 BYTES..." says whether the machine could.
+"""
 
 import ctypes
-import sys
+import signal
+import socket
 import time
 from ctypes import byref
 
@@ -35,19 +40,22 @@ def free_now():
 def await_idle(ordinal):
     """The last case's memory may come back late, and would then be extra room for this one."""
     deadline = time.monotonic() + 3
-    while free_now() < idle_free.get(ordinal, 0) - 16 * PAGE and time.monotonic() < deadline:
-        time.sleep(0.05)
-    idle_free[ordinal] = free_now()
+    while free_now() < idle_free[ordinal] - 16 * PAGE and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def could_leave(wanted):
+    if len(idle_free) < len(wanted):
+        return f"needs {len(wanted)} GPUs; this machine has {len(idle_free)}"
+    short = [ordinal for ordinal, room in enumerate(wanted) if idle_free[ordinal] < room]
+    return f"needs {wanted[short[0]] >> 20} MiB free on GPU {short[0]}" if short else "ready"
 
 
 def leave(wanted, blocks):
-    count = ctypes.c_int()
-    check(cuda.cuDeviceGetCount(byref(count)))
-    if count.value < len(wanted):
-        return f"needs {len(wanted)} GPUs; this machine has {count.value}"
     for ordinal, room in enumerate(wanted):
         bind(ordinal)
-        await_idle(ordinal)
+        if len(held) == 1:
+            await_idle(ordinal)
         if free_now() < room:
             return f"needs {room >> 20} MiB free on GPU {ordinal}"
         for margin in [MARGIN, 0]:
@@ -64,15 +72,26 @@ def release(blocks):
     for ordinal, address in blocks:
         bind(ordinal)
         check(cuda.cuMemFree_v2(address))
-    return "ready"
 
 
+# PR_SET_PDEATHSIG, so that a run which is killed leaves the GPUs empty.
+ctypes.CDLL(None).prctl(1, signal.SIGKILL)
 check(cuda.cuInit(0))
+check(cuda.cuDeviceGetCount(byref(count := ctypes.c_int())))
+for index in range(count.value):
+    bind(index)
+    idle_free[index] = free_now()
 held = []
-for line in sys.stdin:
-    request, *sizes = line.split()
-    if request == "leave":
-        held.append([])
-        print(leave([int(size) for size in sizes], held[-1]), flush=True)
-    else:
-        print(release(held.pop() if held else []), flush=True)
+listener = socket.socket(fileno=0)
+while True:
+    with listener.accept()[0] as connection:
+        request, depth, *sizes = connection.recv(1024).decode().split()
+        sizes, answer = [int(size) for size in sizes], "ready"
+        while request == "leave" and len(held) > int(depth):
+            release(held.pop())
+        if request == "check":
+            answer = could_leave(sizes)
+        elif sizes:
+            held.append([])
+            answer = leave(sizes, held[-1])
+        connection.sendall(answer.encode())

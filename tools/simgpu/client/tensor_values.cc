@@ -38,11 +38,26 @@ CUresult EndCapture(CUstream stream, CUgraph* graph) {
   return plain.cuStreamEndCapture(stream, graph);
 }
 
+// The running operator's tensors take the place of the kernel's own arguments.
+CUresult Launch(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                CUstream stream, void** arguments, void** /*extra*/) {
+  const TensorValues* values = ActiveTensorValues();
+  const auto operands = values == nullptr ? std::span<const uintptr_t>() : values->operands();
+  size_t bytes = operands.size_bytes();
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, const_cast<uintptr_t*>(operands.data()),
+                   CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  return plain.cuLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                              shared_bytes, stream, bytes > 0 ? nullptr : arguments,
+                              bytes > 0 ? extra : nullptr);
+}
+
 }  // namespace
 
 void AddTensorValues(Driver& driver) {
   plain = driver;
   driver.cuMemcpyDtoHAsync = CopyToHost;
+  driver.cuLaunchKernel = Launch;
   driver.cuStreamBeginCapture = BeginCapture;
   driver.cuStreamEndCapture = EndCapture;
 }

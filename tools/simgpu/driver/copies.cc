@@ -4,6 +4,7 @@
 #include "tools/simgpu/driver/allocations.h"
 #include "tools/simgpu/driver/contents.h"
 #include "tools/simgpu/driver/stream.h"
+#include "tools/simgpu/driver/virtual_memory.h"
 #include "tools/simgpu/state/notes.h"
 
 namespace gpuwatch::simgpu {
@@ -19,15 +20,15 @@ End Anywhere(CUdeviceptr address) { return {address, false}; }
 End Allocated(CUdeviceptr address) { return {address, true}; }
 
 CUresult Locate(End end, size_t size, bool& on_device) {
+  if (HasHole(end.address, size)) return CUDA_ERROR_INVALID_VALUE;
   const std::optional<Allocation> allocation = FindAllocation(end.address);
   on_device = allocation && !allocation->host_accessible();
   if (!allocation) {
     return end.must_be_allocated || end.address == 0 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
   }
   // Adjacent mappings act as one range.
-  const bool fits = allocation->kind == Kind::kMapped
-                        ? FindAllocation(end.address + size - 1).has_value()
-                        : size <= allocation->size - (end.address - allocation->address);
+  const bool fits = allocation->kind == Kind::kMapped ||
+                    size <= allocation->size - (end.address - allocation->address);
   return fits || !on_device ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 

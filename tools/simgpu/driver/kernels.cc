@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "tools/simgpu/driver/contents.h"
 #include "tools/simgpu/driver/loaded_kernels.h"
 #include "tools/simgpu/driver/stream.h"
+#include "tools/simgpu/driver/virtual_memory.h"
 #include "tools/simgpu/state/state.h"
 #include "tools/simgpu/values/interface.h"
 
@@ -14,8 +17,21 @@ CUresult CheckFunction(CUfunction function) {
   return function == nullptr ? CUDA_ERROR_INVALID_HANDLE : LoadKernel(function);
 }
 
-CUresult Launch(CUfunction function, CUstream stream) {
+// Only arguments that come in one buffer have a known length. Each word is taken for an address.
+bool UsesHole(void** extra) {
+  const CUdeviceptr* words = nullptr;
+  size_t bytes = 0;
+  for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) words = static_cast<CUdeviceptr*>(extra[1]);
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE) bytes = *static_cast<size_t*>(extra[1]);
+  }
+  return words != nullptr && std::any_of(words, words + bytes / sizeof(*words),
+                                         [](CUdeviceptr word) { return HasHole(word, 1); });
+}
+
+CUresult Launch(CUfunction function, CUstream stream, void** extra) {
   if (function == nullptr) return CUDA_ERROR_INVALID_HANDLE;
+  if (UsesHole(extra)) return CUDA_ERROR_ILLEGAL_ADDRESS;
   RETURN_IF_ERROR(LoadKernel(function));
   if (const TensorValues* values = ActiveTensorValues()) values->note_launch();
   return Submit(stream, [] {
@@ -29,17 +45,25 @@ CUresult Launch(CUfunction function, CUstream stream) {
 extern "C" {
 
 CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, unsigned, CUstream stream, void**, void**) {
-  return Launch(function, stream);
+                        unsigned, unsigned, CUstream stream, void**, void** extra) {
+  return Launch(function, stream, extra);
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned,
                                    unsigned, unsigned, unsigned, CUstream stream, void**) {
-  return Launch(function, stream);
+  return Launch(function, stream, nullptr);
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
-  return config == nullptr ? CUDA_ERROR_INVALID_VALUE : Launch(function, config->hStream);
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void** extra) {
+  return config == nullptr ? CUDA_ERROR_INVALID_VALUE : Launch(function, config->hStream, extra);
+}
+
+// No kernel has a parameter that the simulation knows of.
+CUresult cuFuncGetParamInfo(CUfunction, size_t, size_t*, size_t*) {
+  return CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuKernelGetParamInfo(CUkernel, size_t, size_t*, size_t*) {
+  return CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute name, CUfunction function) {

@@ -1,5 +1,6 @@
 #include "tools/simgpu/driver/allocations.h"
 #include "tools/simgpu/driver/devices.h"
+#include "tools/simgpu/driver/virtual_memory.h"
 #include "tools/simgpu/state/notes.h"
 
 namespace gpuwatch::simgpu {
@@ -7,7 +8,8 @@ namespace {
 
 unsigned MemoryType(const Allocation& allocation) {
   if (allocation.size == 0) return 0;
-  const bool on_host = allocation.kind == Kind::kPinned || allocation.kind == Kind::kRegistered;
+  const bool on_host = allocation.kind == Kind::kPinned || allocation.kind == Kind::kRegistered ||
+                       (allocation.kind == Kind::kMapped && HostBytesOf(allocation.address, 1) > 0);
   return on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
 }
 

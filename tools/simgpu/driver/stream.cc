@@ -142,6 +142,11 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned) {
   return cuEventRecord(event, stream);
 }
 
+CUresult cuCtxRecordEvent(CUcontext, CUevent event) {
+  RETURN_IF_ERROR(CheckNoCaptureForbids());
+  return cuEventRecord(event, nullptr);
+}
+
 CUresult cuEventQuery(CUevent event) { return CheckEvent(event); }
 
 CUresult cuEventSynchronize(CUevent event) {

@@ -1,3 +1,5 @@
+#include "tools/simgpu/driver/virtual_memory.h"
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -6,8 +8,11 @@
 
 #include "tools/simgpu/driver/address_space.h"
 #include "tools/simgpu/driver/allocations.h"
+#include "tools/simgpu/driver/contents.h"
 #include "tools/simgpu/driver/context.h"
 #include "tools/simgpu/driver/devices.h"
+#include "tools/simgpu/state/state.h"
+#include "tools/simgpu/values/interface.h"
 
 namespace gpuwatch::simgpu {
 namespace {
@@ -29,7 +34,13 @@ struct Physical {
 struct Mapping {
   size_t size;
   Handle handle;
+  bool accessible = false;
 };
+
+// What a handle holds is kept at these made-up addresses while it isn't mapped.
+CUdeviceptr ShelfOf(Handle handle) { return CUdeviceptr{1} << 63 | handle << 36; }
+
+constinit std::atomic<bool> has_reservations = false;
 
 struct VirtualMemory {
   Physical* Referenced(Handle handle) {
@@ -43,6 +54,7 @@ struct VirtualMemory {
     const Physical& memory = physical.at(handle);
     if (memory.references > 0 || memory.mappings > 0) return;
     if (memory.charged) RefundDevice(memory.device(), memory.size);
+    ForgetContents(ShelfOf(handle), memory.size);
     physical.erase(handle);
   }
 
@@ -66,6 +78,18 @@ struct VirtualMemory {
     return size > 0 && end - address == size;
   }
 
+  // Calls visit(mapping, bytes) for each mapping that has a part of the range.
+  template <typename Visit>
+  void ForEachIn(CUdeviceptr address, size_t size, const Visit& visit) {
+    auto at = mappings.upper_bound(address);
+    for (at = at == mappings.begin() ? at : std::prev(at);
+         at != mappings.end() && at->first < address + size; ++at) {
+      const CUdeviceptr start = std::max(address, at->first);
+      const CUdeviceptr end = std::min(address + size, at->first + at->second.size);
+      if (start < end) visit(at->second, end - start);
+    }
+  }
+
   std::mutex mutex;
   std::map<Handle, Physical> physical;
   std::map<CUdeviceptr, size_t> reservations;
@@ -84,6 +108,27 @@ bool IsGranular(size_t size) { return size > 0 && size % kGranule == 0; }
 
 }  // namespace
 
+bool HasHole(CUdeviceptr address, size_t size) {
+  if (!has_reservations) return false;
+  auto& memory = PerProcess<VirtualMemory>();
+  const std::lock_guard lock(memory.mutex);
+  size_t usable = 0;
+  memory.ForEachIn(address, size, [&](const Mapping& mapping, size_t bytes) {
+    usable += mapping.accessible ? bytes : 0;
+  });
+  return usable < size && memory.IsReserved(address, 1);
+}
+
+size_t HostBytesOf(uintptr_t address, size_t size) {
+  auto& memory = PerProcess<VirtualMemory>();
+  const std::lock_guard lock(memory.mutex);
+  size_t on_host = 0;
+  memory.ForEachIn(address, size, [&](const Mapping& mapping, size_t bytes) {
+    on_host += memory.physical.at(mapping.handle).on_device() ? 0 : bytes;
+  });
+  return on_host;
+}
+
 extern "C" {
 
 CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp*,
@@ -100,6 +145,7 @@ CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment
     }
     RETURN_IF_ERROR(ReserveAddresses(size, alignment > kGranule ? alignment : kGranule, *address));
     memory.reservations[*address] = size;
+    has_reservations = true;
     return CUDA_SUCCESS;
   });
 }
@@ -130,6 +176,10 @@ CUresult cuMemCreate(Handle* handle, size_t size, const CUmemAllocationProp* pro
     }
     Physical physical{*properties, size};
     physical.charged = physical.on_device();
+    if (!physical.on_device()) {
+      if (!SharedState()->host_pages) return CUDA_ERROR_INVALID_VALUE;
+      if (const TensorValues* values = ActiveTensorValues()) values->follow_operands(HostBytesOf);
+    }
     RETURN_IF_ERROR(CheckDevice(physical.device()));
     if (physical.charged) RETURN_IF_ERROR(ChargeDevice(physical.device(), size));
     return Output(handle, memory.Add(physical));
@@ -150,14 +200,19 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, Handle handle
                   unsigned long long) {
   return Locked([&](VirtualMemory& memory) {
     Physical* physical = memory.Referenced(handle);
-    if (physical == nullptr || offset != 0 || !IsGranular(size) || size > physical->size ||
+    if (physical != nullptr && (offset != 0 || (IsGranular(size) && size < physical->size)))
+      return CUDA_ERROR_NOT_SUPPORTED;
+    if (physical == nullptr || !IsGranular(size) || size > physical->size ||
         address % kGranule != 0 || !memory.IsReserved(address, size) ||
         memory.AnyMapped(address, size)) {
       return CUDA_ERROR_INVALID_VALUE;
     }
     ++physical->mappings;
     memory.mappings[address] = {size, handle};
-    AddAllocation({address, size, Kind::kMapped, physical->device(), nullptr}, [] {});
+    const CUdevice device = physical->on_device() ? physical->device() : LikelyDevice();
+    AddAllocation({address, size, Kind::kMapped, device, nullptr}, [] {});
+    CopyContents(address, ShelfOf(handle), size);
+    ForgetContents(ShelfOf(handle), size);
     return CUDA_SUCCESS;
   });
 }
@@ -167,6 +222,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
     if (!memory.IsWholeMappings(address, size)) return CUDA_ERROR_INVALID_VALUE;
     for (CUdeviceptr at = address; at < address + size;) {
       const Mapping mapping = memory.mappings.extract(at).mapped();
+      CopyContents(ShelfOf(mapping.handle), at, mapping.size);
       FreeAllocation(at, {Kind::kMapped});
       --memory.physical.at(mapping.handle).mappings;
       memory.FreeIfUnused(mapping.handle);
@@ -177,8 +233,10 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
 }
 
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc*, size_t) {
-  return Locked([&](const VirtualMemory& memory) {
-    return memory.IsWholeMappings(address, size) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  return Locked([&](VirtualMemory& memory) {
+    if (!memory.IsWholeMappings(address, size)) return CUDA_ERROR_INVALID_VALUE;
+    memory.ForEachIn(address, size, [](Mapping& mapping, size_t) { mapping.accessible = true; });
+    return CUDA_SUCCESS;
   });
 }
 

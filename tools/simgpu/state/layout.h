@@ -12,7 +12,7 @@
 namespace gpuwatch::simgpu {
 
 inline constexpr char kStateVariable[] = "GPUWATCH_SIMULATED";
-inline constexpr uint64_t kStateMagic = 0x04'75'70'67'6d'69'73;  // "simgpu" and a version
+inline constexpr uint64_t kStateMagic = 0x05'75'70'67'6d'69'73;  // "simgpu" and a version
 
 inline constexpr int kMaxCards = 16;
 inline constexpr int kMaxInstances = 7;
@@ -66,6 +66,7 @@ struct State {
   bool reversed_order;
   bool hidden_pids;
   bool mps;
+  bool host_pages;
   bool convolution_workspace;
 
   std::atomic<bool> fused_attention;        // such a kernel has been launched

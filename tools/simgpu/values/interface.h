@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 // What the simulated runtime and NCCL may ask about the values of PyTorch's small tensors.
 namespace gpuwatch::simgpu {
@@ -21,6 +22,8 @@ enum class Certainty : uint8_t {
   kReal,
 };
 
+using HostBytesIn = size_t (*)(uintptr_t address, size_t size);
+
 struct TensorValues {
   // Leaves `to` alone where the answer is kUnknown.
   Certainty (*read)(void* to, uintptr_t from, size_t size);
@@ -29,6 +32,9 @@ struct TensorValues {
   // With 1 when a stream begins to capture a graph, and with -1 when it ends.
   void (*count_captures)(int change);
   void (*note_launch)();  // of a kernel or a graph
+  // These two are described in operands.h.
+  void (*follow_operands)(HostBytesIn);
+  std::span<const uintptr_t> (*operands)();
 };
 
 // Null until PyTorch has started CUDA. The preloaded switch defines it.

@@ -13,6 +13,7 @@
 #include "tools/simgpu/values/fingerprints.h"
 #include "tools/simgpu/values/interface.h"
 #include "tools/simgpu/values/lifetimes.h"
+#include "tools/simgpu/values/operands.h"
 #include "tools/simgpu/values/operators.h"
 #include "tools/simgpu/values/pytorch.h"
 #include "tools/simgpu/values/sizes.h"
@@ -130,6 +131,7 @@ std::unique_ptr<pytorch::Context> Before(const pytorch::Call& call) {
   const pytorch::Entry* entry = call.entry();
   if (entry == nullptr) return nullptr;
   const Operator& op = Operator::Of(*entry);
+  EnterOperator(op, call.arguments());
   if (gpuwatchTrial.listener != nullptr) NoteArguments(op, call.arguments());
   if (gpuwatchTrial.takes_fingerprints != 0) {
     if (const uint64_t read = FingerprintArguments(op, call.arguments())) {
@@ -250,6 +252,7 @@ void After(const pytorch::Call& call, pytorch::Context* context) {
   const pytorch::Entry* entry = call.entry();
   if (entry == nullptr) return;
   const Operator& op = Operator::Of(*entry);
+  LeaveOperator(op, call.results());
   KeepValues(op, call, context);
   if (gpuwatchTrial.takes_fingerprints != 0) FingerprintResults(call.results());
   if (op.validates && !call.results().empty()) MakeUpTrue(call.results()[0]);
@@ -283,6 +286,8 @@ constexpr TensorValues kInterface = {
                 Certainty certainty) { Write(Elements(to, size), from, certainty); },
     .count_captures = [](int change) { captures = std::max(captures + change, 0); },
     .note_launch = [] { gpuwatchTrial.unseen_kernels |= static_cast<int>(!IsWithinOperator()); },
+    .follow_operands = FollowOperands,
+    .operands = OperandAddresses,
 };
 
 }  // namespace

@@ -76,6 +76,8 @@ Operator Describe(const pytorch::Entry& entry) {
   op.reads_number = name == "aten::_local_scalar_dense";
   op.makes_one_hot = name == "aten::one_hot";
   op.attends = name == "aten::scaled_dot_product_attention";
+  op.multiplies = name.ends_with("mm") || Has(name, "_mm") || Has(name, "convolution") ||
+                  Has(name, "attention") || Has(name, "_rnn");
   op.tests_all = name == "aten::all";
   op.validates = name == "aten::_is_all_true" || name == "aten::isfinite";
   op.repeats = name == "aten::repeat_interleave";

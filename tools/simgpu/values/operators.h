@@ -48,6 +48,7 @@ struct Operator {
   bool reads_number = false;
   bool makes_one_hot = false;
   bool attends = false;
+  bool multiplies = false;  // matrices, so it reads its operands many times
   bool tests_all = false;
   bool validates = false;  // it is true of any healthy program's values
   bool repeats = false;    // each element as often as a tensor says

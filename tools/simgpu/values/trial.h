@@ -35,6 +35,9 @@ struct Trial {
   int64_t unseen_kernels;  // set once work is done that the fingerprints can't follow
   // Unknown floats then read as large numbers, and not as zeros, so branches go the other way.
   int64_t reads_large;
+  // The operands on host pages so far, in any run: of matrix products, and of other operators.
+  int64_t host_bytes_multiplied;
+  int64_t host_bytes_streamed;
 };
 
 extern "C" Trial gpuwatchTrial;

@@ -25,6 +25,8 @@ class Shared(ctypes.Structure):
         ("last_read", ctypes.c_uint64),
         ("unseen_kernels", ctypes.c_int64),
         ("reads_large", ctypes.c_int64),
+        ("host_bytes_multiplied", ctypes.c_int64),
+        ("host_bytes_streamed", ctypes.c_int64),
     ]
 
 

@@ -62,6 +62,7 @@ function drawVerdict() {
   } else {
     add(verdict, "h1", "No out-of-memory error was recorded");
     add(verdict, "p", capital(who + lead.headline));
+    for (const line of lead.spill) add(verdict, "p", line);
     if (report.forecast) add(verdict, "p", capital(report.forecast));
   }
   document.title = `gpuwatch: ${verdict.select("h1").text()}`;

@@ -1,0 +1,113 @@
+#include "report/prose/spilling.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "report/analysis/roles.h"
+#include "report/analysis/spill.h"
+#include "report/libraries/pools.h"
+#include "report/prose/headline.h"
+#include "report/prose/words.h"
+
+namespace gpuwatch {
+namespace {
+
+// Whether the memory that ran out came from a call that spilling stands in for.
+bool IsServed(const Process& process) {
+  const Failure& oom = *process.oom;
+  const Memory& memory = process.at_oom->MemoryOf(oom.ordinal);
+  const bool is_async =
+      oom.api.ends_with("Async") || std::ranges::any_of(memory.sites, [&](const Site& site) {
+        return site.pooled && site.client == oom.client;
+      });
+  const bool has_capped_pool = oom.client == Client::kJax || oom.client == Client::kXla ||
+                               oom.client == Client::kOnnxRuntime;
+  return (oom.request == Request::kTensor || oom.request == Request::kDevice) &&
+         oom.driver_refused && !is_async && !has_capped_pool;
+}
+
+std::string Seconds(Millis millis) {
+  return millis < 1000 ? absl::StrCat(millis, " ms")
+                       : absl::StrFormat("%.1f s", static_cast<double>(millis) / 1000);
+}
+
+std::string Pace(const Process& process, const Memory& memory) {
+  // The clock moves only every few milliseconds, and a simulated GPU takes no time.
+  constexpr Millis kShortest = 10;
+  const bool is_first = process.spill && process.spill->ordinal == memory.ordinal;
+  const auto now = is_first ? StepMillis(memory, process.spill->tick) : std::nullopt;
+  if (process.simulation || !now || *now < kShortest) return "";
+  const auto before = StepMillis(process.at_spill->MemoryOf(memory.ordinal), 0);
+  if (!before || *before < kShortest) {
+    return " Its last steps took " + Seconds(*now) +
+           " each. It spilled too early for a step without spilling to be timed.";
+  }
+  return absl::StrFormat(
+      " Its last steps took %.1f times as long as before it spilled (%s, from %s).",
+      static_cast<double>(*now) / static_cast<double>(*before), Seconds(*now), Seconds(*before));
+}
+
+std::string OnHost(const Process& process, const Memory& memory) {
+  std::multimap<Bytes, Role, std::greater<>> largest;
+  Bytes last = 0;
+  for (const auto& [role, bytes] : SpilledByRole(process, memory.ordinal)) {
+    largest.emplace(bytes, role);
+    last += bytes;
+  }
+  const std::string peak = " Up to " + Size(memory.spill.peak) + " was in host memory";
+  if (last == 0) return peak + ", and none in the last step.";
+  std::vector<std::string> parts;
+  for (const auto& [bytes, role] : largest) {
+    if (20 * bytes >= last && role != Role::kOther)
+      parts.push_back(absl::StrCat(Size(bytes), " of ", std::string(NameOf(role))));
+  }
+  return parts.empty() ? peak + "."
+                       : absl::StrCat(peak, ". At the last, that was ", List(parts), ".");
+}
+
+}  // namespace
+
+std::string FirstSpillLine(const Process& process, const Failure& spill) {
+  const Gpu* gpu = process.GpuOf(spill.ordinal);
+  const Bytes idle =
+      process.spill && process.spill->ordinal == spill.ordinal && spill.api != "cudaMalloc"
+          ? IdleFor(spill.client, process.at_spill->MemoryOf(spill.ordinal))
+          : 0;
+  const Bytes bytes = std::max(spill.requested - spill.driver_free.value_or(0) - idle, 2 * kMiB);
+  return absl::StrCat(gpu ? ShortName(*gpu) : "the GPU", " is full at ", Place(*spill.stack),
+                      ", so ", Size(bytes),
+                      " is now in host memory. The program goes on, more slowly.");
+}
+
+std::vector<std::string> SpillSummary(const Process& process) {
+  std::vector<std::string> lines;
+  for (const Card& card : process.at_peak->cards) {
+    const Memory& memory = process.latest->MemoryOf(card.gpu.ordinal);
+    if (memory.spill.peak == 0) continue;
+    const Bytes room = memory.peak_footprint - memory.spill.peak;
+    const Memory& peak = process.at_peak->MemoryOf(card.gpu.ordinal);
+    const bool finished = process.state == ProcessState::kExited && process.exit_status == 0;
+    lines.push_back(absl::StrCat(finished ? "It finished, and needed " : "So far it has needed ",
+                                 Size(std::max(memory.peak_footprint, peak.footprint())), " where ",
+                                 ShortName(card.gpu), " had room for ", Size(room), ".",
+                                 OnHost(process, memory), Pace(process, memory)));
+  }
+  return lines;
+}
+
+std::string WhyNotSpilled(const Process& process) {
+  if (!process.Has(capture::kMaySpill)) return "";
+  const Spill& spill = process.at_oom->MemoryOf(process.oom->ordinal).spill;
+  if (!IsServed(process)) return "This kind of request can't spill.";
+  if (!spill.limit_reached || spill.limit == 0) return "";
+  return absl::StrCat("Spilling it would have taken the run past its limit of ", Size(spill.limit),
+                      " of host memory",
+                      spill.bytes > 0 ? ", with " + Size(spill.bytes) + " there already" : "",
+                      ". If the machine can spare more, say how much with --spill-limit.");
+}
+
+bool MightSpill(const Process& process) {
+  return !process.Has(capture::kMaySpill) && IsServed(process) &&
+         Shortfall(process) + capture::kSpillMargin < capture::DefaultSpillLimit(process.host_free);
+}
+
+}  // namespace gpuwatch
