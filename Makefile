@@ -12,6 +12,7 @@
 # make test-long       the few tests that `make test` skips for their length
 # make test-fit        ask `fit` about more programs
 # make test-fix        give `fix` every failing program, and judge its answers; FIX=NAME for one or a set
+# make test-spill      run the same programs under --spill; SPILL=NAME for some
 # make test-matrix     other releases of PyTorch and Python, and real JAX, TensorFlow,
 #                      ONNX Runtime, llama.cpp and vLLM; MATRIX=NAME for some
 # make test-libraries  TRL, bitsandbytes, SDXL and FSDP2 under `fit`

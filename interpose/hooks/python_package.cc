@@ -20,6 +20,8 @@ uint64_t Length(const auto& table) { return __atomic_load_n(&table.count, __ATOM
 }  // namespace
 
 EXPORT bool gpuwatch_loaded_late() { return LoadedLate(); }
+// For a forked copy of a process that has yet to load the driver.
+EXPORT void gpuwatch_spill() { spill::enabled = true; }
 EXPORT bool gpuwatch_has_failed() { return Recorder::HasFailed(); }
 EXPORT void gpuwatch_divert_reports(int fd) { DivertReports(fd); }
 EXPORT void gpuwatch_ignore_children(bool ignore) {

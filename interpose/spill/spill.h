@@ -8,7 +8,7 @@
 
 namespace gpuwatch::spill {
 
-// Set once, when the settings are read.
+// Set before the driver is loaded.
 inline constinit bool enabled = false;
 
 // What to call in place of the driver's function `real`, which is `real` itself if spilling has no

@@ -27,21 +27,18 @@ std::map<Role, Bytes> SpilledByRole(const Process& process, Ordinal ordinal) {
   return by_role;
 }
 
-std::optional<Millis> StepMillis(const Memory& memory, uint64_t after_tick) {
-  constexpr size_t kMostCompared = 5;
+std::optional<Stretch> LastSteps(const Memory& memory, uint64_t after_tick) {
+  constexpr int kMost = 2;
   const Steps steps = FindSteps(memory);
-  std::vector<Millis> lengths;
-  for (size_t i = steps.recent.size(); i > 1 && lengths.size() < kMostCompared; --i) {
-    const Step& step = steps.recent[i - 2];
-    const size_t end = IndexOf(memory, steps.recent[i - 1]);
-    // The first step also loads kernels.
-    if (step.start <= after_tick || steps.At(step.start) == 1) break;
-    if (end >= memory.recent.size()) continue;
-    lengths.push_back(memory.recent[end].time - memory.recent[IndexOf(memory, step)].time);
+  Stretch stretch;
+  for (auto step = steps.recent.rbegin(); step != steps.recent.rend(); ++step) {
+    if (step->start <= after_tick || steps.At(step->start) == 1 || stretch.count == kMost) break;
+    if (step->start > memory.tick) continue;
+    stretch.start = memory.recent[IndexOf(memory, *step)].time;
+    stretch.count += stretch.end != 0;
+    stretch.end = std::max(stretch.end, stretch.start);
   }
-  if (lengths.empty()) return std::nullopt;
-  std::ranges::sort(lengths);
-  return lengths[(lengths.size() - 1) / 2];
+  return stretch.count > 0 ? std::optional(stretch) : std::nullopt;
 }
 
 capture::StepFacts StepFactsOf(const Memory& memory) {

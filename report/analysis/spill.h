@@ -12,8 +12,15 @@ namespace gpuwatch {
 // What was on the host in the last whole step.
 std::map<Role, Bytes> SpilledByRole(const Process& process, Ordinal ordinal);
 
-// The usual length of the latest whole steps that began after a tick, if there are any.
-std::optional<Millis> StepMillis(const Memory& memory, uint64_t after_tick);
+// The last few whole steps that began after a tick, other than the first, which also loads kernels.
+struct Stretch {
+  Millis start = 0;
+  Millis end = 0;
+  int count = 0;
+
+  [[nodiscard]] Millis each() const { return (end - start) / count; }
+};
+std::optional<Stretch> LastSteps(const Memory& memory, uint64_t after_tick);
 
 // What the library needs to know of the program, to choose the pages that it moves.
 capture::StepFacts StepFactsOf(const Memory& memory);

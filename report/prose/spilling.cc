@@ -34,16 +34,17 @@ std::string Pace(const Process& process, const Memory& memory) {
   // The clock moves only every few milliseconds, and a simulated GPU takes no time.
   constexpr Millis kShortest = 10;
   const bool is_first = process.spill && process.spill->ordinal == memory.ordinal;
-  const auto now = is_first ? StepMillis(memory, process.spill->tick) : std::nullopt;
-  if (process.simulation || !now || *now < kShortest) return "";
-  const auto before = StepMillis(process.at_spill->MemoryOf(memory.ordinal), 0);
-  if (!before || *before < kShortest) {
-    return " Its last steps took " + Seconds(*now) +
+  const auto now = is_first ? LastSteps(memory, process.spill->tick) : std::nullopt;
+  if (process.simulation || !now || now->each() < kShortest) return "";
+  const auto before = LastSteps(process.at_spill->MemoryOf(memory.ordinal), 0);
+  if (!before || before->each() < kShortest) {
+    return " Its last steps took " + Seconds(now->each()) +
            " each. It spilled too early for a step without spilling to be timed.";
   }
   return absl::StrFormat(
       " Its last steps took %.1f times as long as before it spilled (%s, from %s).",
-      static_cast<double>(*now) / static_cast<double>(*before), Seconds(*now), Seconds(*before));
+      static_cast<double>(now->each()) / static_cast<double>(before->each()), Seconds(now->each()),
+      Seconds(before->each()));
 }
 
 std::string OnHost(const Process& process, const Memory& memory) {

@@ -51,21 +51,24 @@ def header(program):
     return dict(re.findall(r"^# (spec|env|args|expect): (.+)", text, re.M))
 
 
+def install(program, folder):
+    """Copies it there without its hints, and gives its command and its variables."""
+    wanted, script = header(program), folder / "main.py"
+    if program.is_dir():
+        shutil.copytree(program, folder, dirs_exist_ok=True)
+        script.write_text(re.sub(r"^# thread: .*\n(# .*\n)*", "", script.read_text(), flags=re.M))
+    else:
+        text = re.sub(r"  # (blamed|allocates)", "", program.read_text())
+        script.write_text(ast.unparse(WithoutFix().visit(ast.parse(text))) + "\n")
+    env = dict([wanted["env"].split("=", 1)]) if "env" in wanted else {}
+    return [sys.executable, script.name, *shlex.split(wanted.get("args", ""))], env
+
+
 def try_program(program, is_quick):
     wanted = header(program)
     with tempfile.TemporaryDirectory(prefix="gpuwatch-fix-") as folder:
         machine = Machine(Path(folder))
-        script = machine.folder / "main.py"
-        if program.is_dir():
-            shutil.copytree(program, folder, dirs_exist_ok=True)
-            script.write_text(
-                re.sub(r"^# thread: .*\n(# .*\n)*", "", script.read_text(), flags=re.M)
-            )
-        else:
-            text = re.sub(r"  # (blamed|allocates)", "", program.read_text())
-            script.write_text(ast.unparse(WithoutFix().visit(ast.parse(text))) + "\n")
-        env = dict([wanted["env"].split("=", 1)]) if "env" in wanted else {}
-        command = [sys.executable, script.name, *shlex.split(wanted.get("args", ""))]
+        command, env = install(program, machine.folder)
         began, worked = time.monotonic(), sum(os.times()[2:4])
         _, answer = fix(machine, *command, gpu=wanted["spec"], env=env)
         answer["seconds"], answer["verdict"] = time.monotonic() - began, ""

@@ -12,6 +12,8 @@ from hardware import host
 # What only hardware can show comes first, in case time runs out.
 FIRST = [
     "test_spill_on_hardware.py",
+    "test_fit_and_fix.py",
+    "test_spilling.py",
     "test_questions.py",
     "test_pinned_census.py",
     "test_reference_on_hardware.py",

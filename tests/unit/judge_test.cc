@@ -53,13 +53,17 @@ struct Version : Subject {
   const Measurement& Comparable() override { return comparable; }
   const Measurement& Again(bool /*skips*/) override { return again; }
   const Measurement& OtherSide() override { return other_side; }
-  const Measurement& Computed(const std::string& /*window*/) override { return computed; }
+  const Measurement& Computed(const std::string& /*window*/, bool on_gpu) override {
+    return on_gpu ? *computed_on_gpu : computed;
+  }
+  [[nodiscard]] bool HasGpu() const override { return computed_on_gpu.has_value(); }
 
   Measurement usual = RunOf();
   Measurement comparable = RunOf();
   Measurement again = RunOf();
   Measurement other_side = RunOf();
   Measurement computed = ComputedAs({3, 4});
+  std::optional<Measurement> computed_on_gpu;
 };
 
 class JudgeTest : public testing::Test {

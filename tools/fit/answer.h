@@ -7,7 +7,7 @@
 
 #include "report/formats/page.h"
 #include "tools/fit/search.h"
-#include "tools/trial/trials.h"
+#include "tools/trial/spilling.h"
 #include "tools/trial/wording.h"
 
 namespace gpuwatch::fit {
@@ -33,6 +33,8 @@ struct Answer {
   // What it needed on the target, if it ran out only with made-up sizes at their largest.
   std::optional<Bytes> needs_with_small_sizes;
   std::optional<trial::Peak> peak;
+  std::optional<trial::Spilling> spilling;
+  Command command;
   std::vector<CardVerdict> cards;
   int runs = 0;
   std::vector<trial::Crash> crashes;

@@ -65,6 +65,11 @@ class Inquiry {
     CountRuns();
     answered(answer_);
     if (!searches) LookAtThePeak();
+    if (!searches && answer_.ran_out) {
+      answer_.command = command_;
+      answer_.spilling = TrySpilling(trials_, trials_.Plan(command_, answer_.target->spec),
+                                     answer_.measurement, *answer_.target);
+    }
     JudgeCards(/*may_run=*/!searches);
     CountRuns();
     return std::move(answer_);

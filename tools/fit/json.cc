@@ -72,6 +72,8 @@ std::string Json(const Answer& answer) {
       {"needs_bytes", If(answer.IsWhole(), need.needs())},
       {"reserved_bytes", If(answer.IsWhole(), need.reserved)},
       {"room_bytes", answer.target ? Object(answer.target->RoomOn(need.gpu)) : Object()},
+      {"spill_bytes",
+       answer.spilling ? Object(answer.spilling->bytes) : If(answer.fits <= Fits::kTight, 0)},
       {"largest", If(answer.largest.has_value(), answer.value)},
       {"cards", cards},
       {"gpus", gpus},

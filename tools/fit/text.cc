@@ -101,6 +101,7 @@ void WriteRest(const Answer& answer, Page& page) {
                "its variables: to allow more, set GPUWATCH_FIT_SECONDS=300."),
         0);
   }
+  if (answer.spilling) WriteSpilling(*answer.spilling, answer.command, page);
   WriteCards(answer, page);
 }
 

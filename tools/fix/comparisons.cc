@@ -175,13 +175,13 @@ std::string CompareCounts(const Conduct& before, const Conduct& after) {
   return "";
 }
 
-Values ValuesOf(const trial::Measurement& run) {
+Values ValuesOf(const trial::Measurement& run, const std::string& where) {
   if (run.seen.values.empty()) {
-    return {.why_not = run.ending == trial::Ending::kTimeUp ? "it would take the CPU too long"
-                                                            : "it failed on the CPU"};
+    return {.why_not = run.ending == trial::Ending::kTimeUp ? "it would take " + where + " too long"
+                                                            : "it failed on " + where};
   }
   auto values = nlohmann::json::parse(run.seen.values.back()).get<Values>();
-  if (run.ending != trial::Ending::kFinished) values.why_not = "it failed on the CPU";
+  if (run.ending != trial::Ending::kFinished) values.why_not = "it failed on " + where;
   return values;
 }
 

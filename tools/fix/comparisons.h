@@ -51,7 +51,7 @@ struct Values {
   int64_t draws = 0;    // a hash of how it drew random numbers
   std::string why_not;  // a clause, if it couldn't be computed
 };
-Values ValuesOf(const trial::Measurement& run);
+Values ValuesOf(const trial::Measurement& run, const std::string& where);
 
 struct Distance {
   std::string of;    // what is furthest beyond its limit, or nearest to it, such as "the gradients"

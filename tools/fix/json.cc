@@ -25,7 +25,9 @@ Object NameOf(Effect effect) {
 Object ToJson(const Evidence& evidence) {
   constexpr const char* kMethods[] = {"", "fingerprints", "counts", "values"};
   const bool compared = evidence.method != Evidence::kNothing;
-  const char* place = evidence.method == Evidence::kValues ? "the CPU" : "the simulated GPU";
+  const char* place = evidence.method != Evidence::kValues ? "the simulated GPU"
+                      : evidence.on_gpu                    ? "the GPU"
+                                                           : "the CPU";
   if (evidence.sentence.empty()) return nullptr;
   return {
       {"compared", compared ? Object(kMethods[evidence.method]) : Object()},
@@ -95,6 +97,9 @@ std::string Json(const Outcome& outcome) {
       {"needs_bytes_before", OrNull(outcome.needs_before)},
       {"needs_bytes", is_measured ? Object(last.Fullest().needs()) : Object()},
       {"room_bytes", outcome.target.RoomOn(last.Fullest().gpu)},
+      {"spill_bytes", outcome.spilling                ? Object(outcome.spilling->bytes)
+                      : outcome.first.ReachedItsEnd() ? Object(0)
+                                                      : Object()},
       {"fits", last.gpus.empty() && outcome.is_enough ? "yes"
                : outcome.result == Result::kNotFixed
                    ? "no"

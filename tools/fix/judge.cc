@@ -21,6 +21,7 @@ using enum Effect;
 // A CPU fills about a gigabyte of new memory in a second.
 constexpr Bytes kMostComputedAtOnce = 8 * kGiB;
 constexpr Bytes kMostComputedInAll = 40 * kGiB;
+constexpr Bytes kFasterOnGpu = 100;
 
 constexpr std::pair<const char*, const char*> kPlaces[] = {
     {kWeights, "the weights"},
@@ -138,15 +139,15 @@ class Hearing {
   }
 
   // The part of the run in which the differences show, or nothing if that is too far in.
-  [[nodiscard]] std::optional<nlohmann::json> Window(bool in_other_pieces) const {
+  [[nodiscard]] std::optional<nlohmann::json> Window(bool in_other_pieces, bool on_gpu) const {
     nlohmann::json window = {
         {"wanted", nlohmann::json::object()}, {"ends", false}, {"updates", false}};
     if (differing_.contains(kWeights) && old_.updates > 0) {
       window["updates"] = true;
       return DiffersAtOnce(before_, after_, kWeights) ? std::optional(window) : std::nullopt;
     }
-    window["ends"] =
-        old_.is_whole && std::max(old_.requested, new_.requested) <= kMostComputedInAll;
+    window["ends"] = old_.is_whole && std::max(old_.requested, new_.requested) <=
+                                          kMostComputedInAll * (on_gpu ? kFasterOnGpu : 1);
     // Batches that are padded to their longest example don't line up with smaller ones.
     const bool are_padded =
         in_other_pieces && AnyModel(old_, new_, [](auto& a, auto& b) {
@@ -160,7 +161,7 @@ class Hearing {
     return window["ends"] || !window["wanted"].empty() ? std::optional(window) : std::nullopt;
   }
 
-  [[nodiscard]] std::string WhyNotComputable() const {
+  [[nodiscard]] std::string WhyNotComputable(bool on_gpu) const {
     const Measurement& run = baseline_.Usual();
     if (!old_.ended || !new_.ended) return "a trial was stopped before its end";
     if (run.seen.has_hollow_download) return "only the shapes of its weights were downloaded";
@@ -168,23 +169,32 @@ class Hearing {
       return "it has several GPUs or processes";
     const bool is_large =
         run.Fullest().in_use > std::min(kMostComputedAtOnce, HostMemoryFree(getpid()) / 3);
-    return is_large ? "it is too large for the CPU" : "";
+    return is_large && !on_gpu ? "it is too large for the CPU" : "";
   }
 
+  // The GPU may be too full even for a program that spills, and a small one then still has the CPU.
   Evidence ByValues(bool in_other_pieces) {
+    const Evidence first = ComputedOn(baseline_.HasGpu(), in_other_pieces);
+    if (!baseline_.HasGpu() || first.method == Evidence::kValues) return first;
+    const Evidence second = ComputedOn(/*on_gpu=*/false, in_other_pieces);
+    return second.method == Evidence::kValues ? second : first;
+  }
+
+  Evidence ComputedOn(bool on_gpu, bool in_other_pieces) {
+    const char* where = on_gpu ? "this machine's GPU" : "the CPU";
     const auto not_computed = [&](const std::string& why) {
       return Unchecked(StrCat("it computes ", Differences(),
                               " in another way, and the values couldn't be compared: ", why));
     };
-    if (const std::string why = WhyNotComputable(); !why.empty()) return not_computed(why);
-    auto window = Window(in_other_pieces);
-    if (!window) return not_computed("they come too late in the run for the CPU");
-    const Values before = ValuesOf(baseline_.Computed(window->dump()));
+    if (const std::string why = WhyNotComputable(on_gpu); !why.empty()) return not_computed(why);
+    auto window = Window(in_other_pieces, on_gpu);
+    if (!window) return not_computed(StrCat("they come too late in the run for ", where));
+    const Values before = ValuesOf(baseline_.Computed(window->dump(), on_gpu), where);
     if (!before.why_not.empty()) return not_computed(before.why_not);
     for (const auto& [name, sketch] : before.sketches) {
       if (name.starts_with(kOutputs)) (*window)["wanted"][name] = sketch.count;
     }
-    const Values after = ValuesOf(candidate_.Computed(window->dump()));
+    const Values after = ValuesOf(candidate_.Computed(window->dump(), on_gpu), where);
     if (!after.why_not.empty()) return not_computed(after.why_not);
     const auto distance = CompareValues(before, after, in_other_pieces);
     if (!distance) return not_computed("it has no results but zeros");
@@ -197,10 +207,13 @@ class Hearing {
         std::isinf(distance->share) ? "in their number, or in how many are finite"
         : distance->share >= 0.1    ? absl::StrFormat("by %.0f%%", 100 * distance->share)
                                     : absl::StrFormat("by %.2g%%", 100 * distance->share);
-    return {distance->is_rounding ? kRounding : kChangesResults, Evidence::kValues,
-            StrCat("Computed on the CPU ", part, ", with and without it, ", distance->of,
+    return {distance->is_rounding ? kRounding : kChangesResults,
+            Evidence::kValues,
+            StrCat("Computed on ", where, " ", part, ", with and without it, ", distance->of,
                    " differed ", by, "."),
-            distance->share, differing_};
+            distance->share,
+            differing_,
+            on_gpu};
   }
 
   Evidence OnOtherSide(const Evidence& evidence) {

@@ -4,6 +4,7 @@
 #include "report/formats/page.h"
 #include "tools/fix/draft.h"
 #include "tools/fix/evidence.h"
+#include "tools/trial/spilling.h"
 #include "tools/trial/verdict.h"
 
 namespace gpuwatch::fix {
@@ -40,6 +41,7 @@ struct Outcome {
   std::optional<Bytes> needs_before;
   bool needs_more = false;  // the trial that gave that figure was stopped before its end
   const CardModel* card_for_original = nullptr;
+  std::optional<trial::Spilling> spilling;  // of the unchanged program
   std::string mistake;  // the wrong use of a GPU that was found, if memory didn't run out
   std::string why;      // the first finding about what is left, for kNotFixed
   std::vector<Tried> tried;

@@ -26,14 +26,16 @@ class Runner::Version : public Subject {
   const trial::Measurement& OtherSide() override {
     return Run("down its other branches", "compare,large-results");
   }
-  const trial::Measurement& Computed(const std::string& window) override {
+  const trial::Measurement& Computed(const std::string& window, bool on_gpu) override {
     const bool ends = nlohmann::json::parse(window).at("ends");
-    return Run("computed on the CPU", ends ? "compute" : "compute,compare", window);
+    return Run(on_gpu ? "computed on the real GPU" : "computed on the CPU",
+               ends ? "compute" : "compute,compare", window, on_gpu);
   }
+  [[nodiscard]] bool HasGpu() const override { return runner_.target_.is_here; }
 
  private:
   const trial::Measurement& Run(const std::string& how, const std::string& help,
-                                const std::string& window = "") {
+                                const std::string& window = "", bool on_gpu = false) {
     constexpr Millis kForComputing = 30'000;
     constexpr Millis kLeastPatience = 10'000;
     const std::string key = how + help + window + draft_.Signature();
@@ -42,6 +44,8 @@ class Runner::Version : public Subject {
     trial::TrialPlan plan = runner_.PlanFor(draft_, trial::Roomy(runner_.target_.spec));
     plan.more_help = help;
     plan.window = window;
+    plan.spills = plan.on_real_gpu = on_gpu;
+    if (on_gpu) plan.alterations = draft_.Alterations();
     plan.skips_steps = plan.skips_steps && absl::StrContains(help, "compare");
     plan.hollow_weights = plan.hollow_weights && window.empty();
     plan.patience =
@@ -102,6 +106,10 @@ const trial::Measurement& Runner::OnSmallerCard(const Draft& draft,
   spec.busy_bytes.assign(spec.busy_bytes.size(), 0);
   spec.card_bytes = simgpu::RoundUp(filled + spec.ReservedOf(filled), simgpu::kGranule);
   return Run(draft, spec, "on a smaller card, to see what grows", on_smaller_card_);
+}
+
+std::optional<trial::Spilling> Runner::TrySpilling(const Draft& draft) {
+  return trial::TrySpilling(trials_, PlanFor(draft, target_.spec), Furthest(draft), target_);
 }
 
 const trial::Measurement* Runner::MadeOnCard(const Draft& draft) const {

@@ -3,7 +3,7 @@
 
 #include "tools/fix/draft.h"
 #include "tools/fix/evidence.h"
-#include "tools/trial/trials.h"
+#include "tools/trial/spilling.h"
 
 namespace gpuwatch::fix {
 
@@ -17,6 +17,7 @@ class Runner {
   const trial::Measurement& OnRoomyCard(const Draft& draft, const std::string& title);
   // For a leak that would take too long to fill the card: a trial on one that it does fill.
   const trial::Measurement& OnSmallerCard(const Draft& draft, const trial::Measurement& growing);
+  std::optional<trial::Spilling> TrySpilling(const Draft& draft);
 
   // Has the judge compare two drafts, with any further trials that it asks for.
   Evidence Compare(const Draft& baseline, const Draft& candidate, bool may_run);

@@ -58,6 +58,8 @@ class Searcher {
     outcome_.last = outcome_.first = runner_.OnCard(draft(), "as it is, ");
     CompareWithLastRun(outcome_);
     if (FindTrouble()) {
+      if (outcome_.first.ending == Ending::kOutOfMemory)
+        outcome_.spilling = runner_.TrySpilling(draft());
       while (!outcome_.is_enough && CanGoOn() && TakeNextChange()) {
       }
       const bool kept_several = std::ranges::count_if(outcome_.tried, &Tried::kept) > 1;

@@ -18,7 +18,9 @@ class Subject {
   // A comparable one, with made-up results that read large, so that branches go the other way.
   virtual const trial::Measurement& OtherSide() = 0;
   // One that is really computed, for a `window` as tools/trial/inside/sketches.py takes it.
-  virtual const trial::Measurement& Computed(const std::string& window) = 0;
+  virtual const trial::Measurement& Computed(const std::string& window, bool on_gpu) = 0;
+  // Whether the card that was asked about is this machine's own.
+  [[nodiscard]] virtual bool HasGpu() const = 0;
 };
 
 }  // namespace gpuwatch::fix

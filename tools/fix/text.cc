@@ -156,12 +156,17 @@ void WriteText(const Outcome& outcome, Page& page) {
     page.Gap().Line("The end of its output (--show-output shows all of it)", Page::kBold);
     for (const std::string& line : outcome.last.last_lines) page.Add("  ").Line(line);
   }
+  // It needs no edit, so it comes before any that wasn't shown to keep the results.
+  if (outcome.spilling && (!outcome.is_enough || outcome.evidence.effect > Effect::kRounding))
+    WriteSpilling(*outcome.spilling, outcome.draft.OriginalCommand(), page);
   if (outcome.result == Result::kNotFixed) WriteWhatIsLeft(outcome, page);
   if (outcome.was_interrupted && !outcome.is_enough && !outcome.draft.changes().empty()) {
     page.Wrap(StrCat("The best so far needs ", Size(outcome.last.Fullest().needs()),
                      ", and wasn't shown to be enough:"),
               0);
   }
+  if (outcome.spilling && outcome.is_enough && outcome.evidence.effect > Effect::kRounding)
+    page.Gap().Line("Or it fits with this:");
   if (outcome.is_enough || outcome.was_interrupted) WriteChanges(outcome, page);
   WriteTried(outcome, page);
   WriteUntried(outcome, page);

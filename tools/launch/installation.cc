@@ -45,6 +45,8 @@ void ActivateSimulation(const std::string& spec) {
   simgpu::Activate(spec, Loadable(kSimulation), SideFolder("simulations"));
 }
 
+void ActivateLayerAlone() { simgpu::ActivateLayer(Loadable(kSimulation)); }
+
 Nvml NvmlFor(const std::string& simulation_label) {
   if (simulation_label.empty()) return Nvml();
   setenv(capture::kSimulatedVariable, simulation_label.c_str(), 1);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <span>
 #include <stdexcept>
 #include <string>
 
@@ -82,6 +83,17 @@ void Activate(std::string_view spec, const std::filesystem::path& library_folder
   }
   setenv("LD_LIBRARY_PATH", Joined(folder, Variable("LD_LIBRARY_PATH")).c_str(), 1);
   setenv("LD_PRELOAD", Joined(Variable("LD_PRELOAD"), PreloadList(folder, parsed)).c_str(), 1);
+}
+
+void ActivateLayer(const std::filesystem::path& library_folder) {
+  std::string list = Variable("LD_PRELOAD");
+  for (const char* name : std::span(kPreloadedLibraries).last(2)) {
+    list = Joined(list, std::filesystem::absolute(library_folder) / name);
+  }
+  // LD_LIBRARY_PATH can't stand in here, since it would also lead to the simulated driver.
+  if (library_folder.native().find(' ') != std::string::npos)
+    throw std::runtime_error("the private layer can't be loaded from a path with a space");
+  setenv("LD_PRELOAD", list.c_str(), 1);
 }
 
 }  // namespace gpuwatch::simgpu

@@ -13,6 +13,9 @@ namespace gpuwatch::simgpu {
 void Activate(std::string_view spec, const std::filesystem::path& library_folder,
               const std::filesystem::path& state_folder);
 
+// Preloads only the libraries that give a run its own view of files, and start a trial's Python.
+void ActivateLayer(const std::filesystem::path& library_folder);
+
 }  // namespace gpuwatch::simgpu
 
 #endif  // TOOLS_SIMGPU_LAUNCH_H_

@@ -51,7 +51,7 @@ struct Measurement {
   simgpu::RunNotes notes;
   TrialNotes seen;
   std::optional<Peak> peak;        // if a census was taken
-  std::shared_ptr<const Run> run;  // with its findings, in a trial of `fix`
+  std::shared_ptr<const Run> run;  // in a trial that spills, and with its findings in one of `fix`
   std::string trouble;             // with the private layer, such as a full disk
   std::string refused;             // who it wasn't allowed to send to
   std::string fault;               // why the recording isn't whole

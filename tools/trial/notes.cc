@@ -57,6 +57,10 @@ void Add(const nlohmann::json& note, TrialNotes& notes, OwnNotes& own) {
   if (kind == "made_up_choice") notes.has_made_up_choice = true;
   if (kind == "hollow_download") notes.has_hollow_download = true;
   if (kind == "values") notes.values.push_back(note.dump());
+  if (kind == "host_traffic") {
+    notes.host_traffic[note.value("pid", 0)].push_back(
+        {number("time"), number("multiplied"), number("streamed")});
+  }
   if (kind == "attention") notes.attended = true;
   if (kind == "thread_ran_out") notes.thread_ran_out = true;
   if (kind == "empty_loader" && !notes.empty_loader) {

@@ -16,6 +16,13 @@ struct EmptyLoader {
   int64_t batch_size = 0;
 };
 
+// The bytes of operators' operands that were on host pages until then.
+struct HostTraffic {
+  int64_t time = 0;
+  Bytes multiplied = 0;
+  Bytes streamed = 0;
+};
+
 // Each list is in the order of the run, and has no repeats. A place is such as "train.py:12".
 struct TrialNotes {
   std::vector<std::string> statuses;  // to be shown at once
@@ -47,6 +54,7 @@ struct TrialNotes {
 
   ProcessReads reads;                  // of the process with the highest peak
   std::map<int, std::string> conduct;  // by pid, the latest note of inside/conduct.py
+  std::map<int, std::vector<HostTraffic>> host_traffic;  // by pid
 };
 
 TrialNotes ReadNotes(const std::filesystem::path& trial_folder);

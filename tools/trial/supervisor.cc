@@ -18,6 +18,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "interpose/capture/places.h"
+#include "interpose/capture/spill_files.h"
 #include "report/formats/page.h"
 #include "report/reader/default_folder.h"
 #include "tools/launch/child.h"
@@ -105,6 +106,7 @@ std::array<int, 2> Sockets() {
 std::map<std::string, std::string> VariablesOfTrial(const Surroundings& surroundings) {
   const bool takes_one = surroundings.census_at > 0 || surroundings.alterations;
   return {{kHelpVariable, surroundings.help},
+          {capture::kSpillVariable, surroundings.spills ? "1" : ""},
           {kWindowVariable, surroundings.window},
           {kCensusVariable, std::to_string(surroundings.census_at)},
           {"GPUWATCH_CENSUS_SECONDS", takes_one ? "20" : "0"}};
@@ -129,7 +131,7 @@ std::string SettingOf(const Command& command, const simgpu::Spec& spec,
                       const Surroundings& surroundings) {
   constexpr size_t kLongestRequest = 100'000;
   if (command.size() < 2 || !fs::path(command[0]).filename().string().starts_with("python") ||
-      !command[1].ends_with(".py") || layer::IsInside() ||
+      !command[1].ends_with(".py") || layer::IsInside() || surroundings.on_real_gpu ||
       absl::StrJoin(command, " ").size() > kLongestRequest) {
     return "";
   }
@@ -200,9 +202,8 @@ void Supervisor::Request() const {
 }
 
 void Supervisor::SetVariables() const {
-  for (const char* name :
-       {capture::kOutVariable, capture::kNoGpuVariable, capture::kExpectVariable,
-        capture::kStopVariable, capture::kNativeVariable, capture::kVisibleDevices}) {
+  for (const char* name : {capture::kOutVariable, capture::kNoGpuVariable, capture::kExpectVariable,
+                           capture::kStopVariable, capture::kNativeVariable}) {
     unsetenv(name);
   }
   setenv(capture::kRunVariable, (folder_ / name_).c_str(), 1);
@@ -219,15 +220,22 @@ void Supervisor::Supervise(const Command& command, const simgpu::Spec& spec,
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, &before);
   setsid();
-  ActivateSimulation(simgpu::SpecText(spec));
-  fs::create_symlink(getenv(capture::kSimulatedVariable), folder_ / TrialFolder::kStateLink);
+  if (surroundings.on_real_gpu) {
+    ActivateLayerAlone();
+  } else {
+    ActivateSimulation(simgpu::SpecText(spec));
+    fs::create_symlink(getenv(capture::kSimulatedVariable), folder_ / TrialFolder::kStateLink);
+    unsetenv(capture::kVisibleDevices);
+  }
   SetVariables();
   // Two trials that are compared must go through their sets in the same order.
   if (surroundings.alterations) setenv("PYTHONHASHSEED", "0", /*replace=*/0);
   auto variables = VariablesOfTrial(surroundings);
   // A warm process only imports, and each copy is then given its own help.
-  if (!preloadable_.empty())
+  if (!preloadable_.empty()) {
     variables[kHelpVariable] = absl::StrReplaceAll(surroundings.help, {{"compute", ""}});
+    variables[capture::kSpillVariable] = "";
+  }
   variables.merge(surroundings.alterations.value_or(Alterations{}).environment);
   std::array<int, 2> births = {-1, -1};
   if (!preloadable_.empty() && pipe2(births.data(), O_NONBLOCK) == 0) {

@@ -1,4 +1,5 @@
-// One run of the user's command on simulated GPUs, which leaves no process and no change to a file.
+// One run of the user's command on simulated GPUs as a rule, which leaves no process and no change
+// to a file.
 #pragma once
 
 #include <sys/types.h>
@@ -30,6 +31,8 @@ struct Surroundings {
   int64_t census_at;  // see kCensusVariable
   const std::optional<Alterations>& alterations;
   std::string window;  // see kWindowVariable
+  bool spills;
+  bool on_real_gpu;
 };
 
 // All that a warm process takes in, and its copies can't have otherwise. It is empty for a command

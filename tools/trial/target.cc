@@ -56,7 +56,8 @@ std::optional<Target> CopyOf(std::vector<MachineGpu> gpus) {
     spec.busy_bytes.push_back(
         std::max<Bytes>(static_cast<Bytes>(spec.usable_bytes()) - gpu.free, 0));
   }
-  return Target{spec, Title(spec, "this machine's ", first.name)};
+  return Target{
+      spec, Title(spec, "this machine's ", first.name), {}, !getenv(capture::kSimulatedVariable)};
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ struct Target {
   simgpu::Spec spec;
   std::string title;                           // "the RTX 4090", "this machine's Tesla T4"
   std::optional<std::string> visible_devices;  // what CUDA_VISIBLE_DEVICES is to be in a trial
+  bool is_here = false;                        // they are this machine's own, and real
 
   // What the program can have of the GPU with this number.
   [[nodiscard]] Bytes RoomOn(size_t gpu) const;

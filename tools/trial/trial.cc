@@ -37,10 +37,10 @@ std::vector<std::string> LastLines(const std::filesystem::path& output) {
 }
 
 std::string HelpFor(const TrialPlan& plan) {
-  return absl::StrCat("measure,", plan.skips_steps ? "skip," : "",
-                      plan.takes_largest_sizes ? "largest," : "",
-                      plan.hollow_weights && !layer::IsInside() ? "hollow," : "",
-                      plan.alterations ? "conduct," : "", plan.more_help);
+  return absl::StrCat(
+      "measure,", plan.skips_steps ? "skip," : "", plan.takes_largest_sizes ? "largest," : "",
+      plan.hollow_weights && !layer::IsInside() ? "hollow," : "",
+      plan.alterations ? "conduct," : "", plan.on_real_gpu ? "real-gpu," : "", plan.more_help);
 }
 
 std::map<std::string, Source> SourcesOf(const TrialPlan& plan) {
@@ -111,10 +111,8 @@ Measurement Watch(const TrialPlan& plan, Supervisor& supervisor, Progress& progr
   if (*ending == Ending::kFailed) measurement.last_lines = LastLines(supervisor.output());
   const auto run = std::make_shared<Run>(read());
   Measure(*run, plan.spec, last_seen, measurement);
-  if (plan.alterations) {
-    Diagnose(*run);
-    measurement.run = run;
-  }
+  if (plan.alterations) Diagnose(*run);
+  if (plan.alterations || plan.spills) measurement.run = run;
   if (plan.census_at > 0 && measurement.ending == Ending::kFinished) {
     options.moment = Moment::kEnd;
     options.at_answer = true;
@@ -153,8 +151,8 @@ void PassOnInterruption() {
 
 Measurement RunTrial(const TrialPlan& plan, Progress& progress, WarmStart& warm) {
   const auto surroundings = [&](const Input& input) {
-    return Surroundings{plan.show_output, input,      HelpFor(plan), plan.census_at,
-                        plan.alterations, plan.window};
+    return Surroundings{plan.show_output, input,       HelpFor(plan), plan.census_at,
+                        plan.alterations, plan.window, plan.spills,   plan.on_real_gpu};
   };
   std::optional<Input> input(std::in_place, /*reads_terminal=*/plan.show_output);
   const std::string setting = SettingOf(plan.command, plan.spec, surroundings(*input));

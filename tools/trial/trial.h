@@ -24,6 +24,8 @@ struct TrialPlan {
   bool takes_largest_sizes = true;  // where a size depends on made-up values
   bool hollow_weights = true;
   bool show_output = false;
+  bool spills = false;
+  bool on_real_gpu = false;  // and then `spec` is ignored
   // For a census, as in ProcessReads::peak_bytes, with the room that its findings are to assume.
   Bytes census_at = 0;
   std::optional<Bytes> room;

@@ -9,7 +9,8 @@ inline constexpr char kTrialVariable[] = "GPUWATCH_TRIAL";
 // needs, "conduct" for those of `fix`, "skip" for skipping steps, "largest" for the largest sizes
 // that made-up values could give, and "hollow" for hollow weights. Doubts are always noted.
 // The judge of `fix` adds "compare" for skipping by counts alone, "large-results" for made-up
-// floats that aren't zeros, and "compute" for real values.
+// floats that aren't zeros, and "compute" for real values, with "real-gpu" where the machine's own
+// GPU computes them.
 inline constexpr char kHelpVariable[] = "GPUWATCH_TRIAL_HELP";
 // A census is taken once a process's large tensors add up to this many bytes, unless it is 0.
 inline constexpr char kCensusVariable[] = "GPUWATCH_TRIAL_CENSUS_AT";

@@ -252,7 +252,7 @@ void After(const pytorch::Call& call, pytorch::Context* context) {
   const pytorch::Entry* entry = call.entry();
   if (entry == nullptr) return;
   const Operator& op = Operator::Of(*entry);
-  LeaveOperator(op, call.results());
+  if (LeaveOperator(op, call.results())) events |= kHostTraffic;
   KeepValues(op, call, context);
   if (gpuwatchTrial.takes_fingerprints != 0) FingerprintResults(call.results());
   if (op.validates && !call.results().empty()) MakeUpTrue(call.results()[0]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 #include <vector>
 
 #include "tools/simgpu/values/trial.h"
@@ -12,6 +13,7 @@ namespace {
 
 constinit std::atomic<HostBytesIn> host_bytes_in = nullptr;
 constinit thread_local int depth = 0;
+constinit thread_local bool used_host = false;
 constinit thread_local std::vector<uintptr_t> addresses;
 
 void CountHostBytes(const Operator& op, const pytorch::Tensor& tensor) {
@@ -19,9 +21,11 @@ void CountHostBytes(const Operator& op, const pytorch::Tensor& tensor) {
   const size_t left = storage.address() + storage.bytes() - tensor.address();
   const size_t item = pytorch::ItemBytes(tensor.dtype());
   const size_t bytes = item == 0 ? left : std::min<size_t>(left, tensor.count() * item);
+  const size_t on_host = host_bytes_in.load()(tensor.address(), bytes);
+  used_host |= on_host > 0;
   std::atomic_ref(op.multiplies ? gpuwatchTrial.host_bytes_multiplied
                                 : gpuwatchTrial.host_bytes_streamed) +=
-      static_cast<int64_t>(host_bytes_in.load()(tensor.address(), bytes));
+      static_cast<int64_t>(on_host);
 }
 
 bool HasMemory(const pytorch::Tensor& tensor) {
@@ -46,14 +50,15 @@ void EnterOperator(const Operator& op, std::span<const pytorch::Value> arguments
   }
 }
 
-void LeaveOperator(const Operator& op, std::span<const pytorch::Value> results) {
-  if (depth == 0 || !op.Works() || --depth > 0) return;
+bool LeaveOperator(const Operator& op, std::span<const pytorch::Value> results) {
+  if (depth == 0 || !op.Works() || --depth > 0) return false;
   addresses.clear();
   for (const pytorch::Value& result : results) {
     ForEachTensor(result, [&](const pytorch::Tensor& tensor) {
       if (HasMemory(tensor)) CountHostBytes(op, tensor);
     });
   }
+  return std::exchange(used_host, false);
 }
 
 std::span<const uintptr_t> OperandAddresses() { return addresses; }

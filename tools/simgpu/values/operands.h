@@ -13,7 +13,8 @@ namespace gpuwatch::simgpu::values {
 
 void FollowOperands(HostBytesIn host_bytes_in);
 void EnterOperator(const Operator& op, std::span<const pytorch::Value> arguments);
-void LeaveOperator(const Operator& op, std::span<const pytorch::Value> results);
+// Gives whether the operator that has now ended had anything on host pages.
+bool LeaveOperator(const Operator& op, std::span<const pytorch::Value> results);
 // Those of this thread's outermost operator that works.
 std::span<const uintptr_t> OperandAddresses();
 

@@ -13,7 +13,8 @@ enum TrialEvent {
   kWatchedUpload = 16,
   kAttention = 32,  // whose memory depends on the generation of the card
   kCensusDue = 64,
-  kNumberRead = 128,  // the program has read a tensor as a number: see `last_read`
+  kNumberRead = 128,   // the program has read a tensor as a number: see `last_read`
+  kHostTraffic = 256,  // the last two fields have grown
 };
 
 // What is shared with the Python code that `fit` runs in a trial. tools/trial/inside/simulator.py

@@ -1,13 +1,15 @@
-"""Notes the signs that a program sizes itself to the card."""
+"""Notes the signs that a program sizes itself to the card, or goes beyond it."""
 
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 from .notes import note, note_once
 from .patching import around, patch
+from .simulator import shared
 from .source import outwards, users_place
 
 # These functions ask for the card's size, but the memory that they keep doesn't depend on it.
@@ -54,3 +56,8 @@ def note_offloading(big_modeling: Any) -> None:
         if size:
             note("offloaded", place=users_place(), bytes=size)
         return dispatch(model, device_map, *arguments, **options)
+
+
+def note_host_traffic() -> None:
+    multiplied, streamed = shared.host_bytes_multiplied, shared.host_bytes_streamed
+    note("host_traffic", time=int(time.time() * 1000), multiplied=multiplied, streamed=streamed)

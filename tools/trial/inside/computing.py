@@ -1,7 +1,8 @@
 """Really computes a program's work on the CPU, while the program believes that it is on a GPU.
 
 Each tensor on the simulated GPU is a placeholder, whose storage has a twin on the CPU. So the
-program takes its usual paths, and autocast casts as it does on a card.
+program takes its usual paths, and autocast casts as it does on a card. On a real GPU a tensor is
+its own twin, and only dropout is taken out.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .notes import is_wanted
+
 torch: Any = sys.modules["torch"]
 _tree_map = sys.modules["torch.utils._pytree"].tree_map
 
@@ -19,6 +22,7 @@ _MOST_PRODUCTS = 6e11
 # These add up in 32 bits on a GPU, and in 16 they would be very slow on most CPUs.
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "convolution", "convolution_backward"}
 _TRIM_THRESHOLD, _MOST_MAPPINGS, _MOST_ARENAS = -1, -4, -8  # mallopt's options
+_ON_GPU = is_wanted("real-gpu")
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -33,6 +37,8 @@ def _is_on_gpu(value: object) -> bool:
 
 
 def twin_of(value: Any) -> Any:
+    if _ON_GPU:
+        return value
     if isinstance(value, torch.device) and value.type == "cuda":
         return torch.device("cpu")
     if isinstance(value, torch.Generator) and value.device.type == "cuda":
@@ -71,7 +77,7 @@ def _count_products(name: str, arguments: Any) -> float:
     return float(tensors[-2].numel() * (tensors[-1].shape[-1] if tensors[-1].dim() > 1 else 1))
 
 
-def _on_cpu(operator: Any, name: str, arguments: Any, options: Any) -> Any:
+def _without_dropout(operator: Any, name: str, arguments: Any, options: Any) -> Any:
     # Dropout is left out, since its masks would follow the size of a batch.
     if name == "native_dropout":
         return arguments[0].clone(), torch.ones_like(arguments[0], dtype=torch.bool)
@@ -83,6 +89,27 @@ def _on_cpu(operator: Any, name: str, arguments: Any, options: Any) -> Any:
         result = operator(*arguments, **options)
         Facts.draws += [[name, getattr(result, "shape", ())]] * (len(Facts.draws) < 10_000)
         return result
+    return operator(*arguments, **options)
+
+
+def _on_gpu(operator: Any, arguments: Any, options: Any) -> Any:
+    arguments = list(arguments)
+    # Fused attention and recurrent layers take a rate of dropout.
+    for index, parameter in enumerate(operator._schema.arguments):
+        if parameter.name in ("dropout", "dropout_p") and index < len(arguments):
+            arguments[index] = 0.0
+    name = operator.overloadpacket.__name__
+    if "attention" in name or "rnn" in name:
+        return operator(*arguments, **options)
+    result = _without_dropout(operator, name, arguments, options)
+    if name in _PRODUCTS:
+        # TensorFloat-32 has as many digits as float16.
+        library = torch.backends.cudnn if "conv" in name else torch.backends.cuda.matmul
+        Facts.has_16_bits |= arguments[0].dtype in _HALVES or library.allow_tf32
+    return result
+
+
+def _on_cpu(operator: Any, name: str, arguments: Any, options: Any) -> Any:
     if name in ("_softmax", "_log_softmax") and arguments[2]:
         return operator(arguments[0].float(), arguments[1], False)
     if name.endswith("softmax_backward_data"):
@@ -92,7 +119,7 @@ def _on_cpu(operator: Any, name: str, arguments: Any, options: Any) -> Any:
         return _tree_map(
             lambda it: None if it is None else it.to(dtype), operator(*wide, **options)
         )
-    return operator(*arguments, **options)
+    return _without_dropout(operator, name, arguments, options)
 
 
 def _compute(operator: Any, arguments: Any, options: Any, give_up: Callable[[str], None]) -> Any:
@@ -142,8 +169,7 @@ def _compute(operator: Any, arguments: Any, options: Any, give_up: Callable[[str
     return _tree_map(back, results)
 
 
-def start(give_up: Callable[[str], None]) -> None:
-    """For the rest of this thread's life, and for its backward passes. `give_up` doesn't return."""
+def _prepare_cpu() -> None:
     # Fresh pages cost more than the arithmetic, so malloc is told to keep them all in one heap.
     for option, value in (_MOST_MAPPINGS, 0), (_MOST_ARENAS, 1), (_TRIM_THRESHOLD, -1):
         ctypes.CDLL(None).mallopt(option, value)
@@ -154,9 +180,21 @@ def start(give_up: Callable[[str], None]) -> None:
     # Otherwise torch.tensor() copies to the GPU unseen.
     torch._C._set_only_lift_cpu_tensors(True)
 
+
+def start(give_up: Callable[[str], None]) -> None:
+    """For the rest of this thread's life, and for its backward passes. `give_up` doesn't return."""
+    if _ON_GPU:
+        torch.backends.cudnn.allow_tf32 = False
+        # This closes the network, since a trial's results aren't the program's own either.
+        torch.cuda._lazy_call(ctypes.CDLL(None).gpuwatch_layer_note_made_up)
+    else:
+        _prepare_cpu()
+
     def __torch_dispatch__(
         self: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if _ON_GPU:
+            return _on_gpu(operator, args, kwargs or {})
         return _compute(operator, args, kwargs or {}, give_up)
 
     # The base class would have dynamo imported to wrap the method.

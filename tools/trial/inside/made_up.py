@@ -9,7 +9,7 @@ import functools
 import sys
 from types import FrameType
 
-from . import fingerprints, gathered, lifetimes, simulator, tracer, unrun
+from . import card, fingerprints, gathered, lifetimes, simulator, tracer, unrun
 from .expressions import compiled, first_line, is_pure, last_line_of_test
 from .flows import Flow, called
 from .notes import doubt, is_wanted, note_once, settle, starters
@@ -137,6 +137,8 @@ def _listen(events: int) -> None:
         lifetimes.take_census()
     if events & simulator.ATTENTION:
         note_once("attention")
+    if events & simulator.HOST_TRAFFIC:
+        card.note_host_traffic()
     if events & simulator.WATCHED_UPLOAD:
         gathered.came_back()
     # No Python called this, so it is the backward pass. Its sizes were noted in the forward pass.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import collections
+import functools
 import json
 import os
 import re
@@ -29,13 +30,19 @@ _MOST_READERS = 32
 _MOST_UPDATES = 10  # of one optimizer, while another has yet to make its own
 
 torch: Any = None
-_signs: Any = None
+
+
+@functools.cache
+def _signs_on(device: Any) -> Any:
+    chance = torch.Generator().manual_seed(0)
+    signs = torch.randint(2, [_PERIOD], generator=chance, dtype=torch.int8, device="cpu")
+    return (signs * 2 - 1).to(device)
 
 
 class Sketch:
     def __init__(self) -> None:
         self.count = self.not_finite = self.calls = 0
-        self.sums = torch.zeros(_BUCKETS, dtype=torch.float64)
+        self.sums = torch.zeros(_BUCKETS, dtype=torch.float64, device="cpu")
 
     def add(self, numbers: Any) -> None:
         numbers = (torch.view_as_real(numbers) if numbers.is_complex() else numbers).reshape(-1)
@@ -43,9 +50,9 @@ class Sketch:
             start = self.count % _PERIOD
             piece, numbers = numbers[: _PERIOD - start].double(), numbers[_PERIOD - start :]
             self.not_finite += len(piece) - int(piece.isfinite().sum())
-            signed = piece.nan_to_num(0, 0, 0) * _signs[start : start + len(piece)]
+            signed = piece.nan_to_num(0, 0, 0) * _signs_on(piece.device)[start : start + len(piece)]
             ends = start % _BUCKETS, -(start + len(piece)) % _BUCKETS
-            self.sums += torch.nn.functional.pad(signed, ends).view(-1, _BUCKETS).sum(0)
+            self.sums += torch.nn.functional.pad(signed, ends).view(-1, _BUCKETS).sum(0).cpu()
             self.count += len(piece)
 
 
@@ -151,12 +158,9 @@ def _name_of_read(tensor: Any) -> str:
 
 
 def _begin() -> None:
-    global _signs
     if not is_wanted("compute") or _window:
         return
     _window.update(json.loads(os.environ["GPUWATCH_TRIAL_WINDOW"]))
-    chance = torch.Generator().manual_seed(0)
-    _signs = torch.randint(2, [_PERIOD], generator=chance, dtype=torch.int8) * 2 - 1
     from . import computing
 
     def read(method: Any, tensor: Any, /, *arguments: Any, **options: Any) -> Any:

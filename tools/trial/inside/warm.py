@@ -40,6 +40,8 @@ def _become_trial(request: bytes, standard_input: int, supervisor: int) -> None:
     os.close(standard_input)
     variables, _, words = request.partition(b"\0")
     os.environ.update(json.loads(variables))
+    if os.environ["GPUWATCH_SPILL"]:
+        ctypes.CDLL(None).gpuwatch_spill()
     command = [os.fsdecode(word) for word in words.split(b"\0")[:-1]]
     sys.argv[:], vars(sys)["orig_argv"] = command[1:], command
     sys.path_importer_cache.clear()

@@ -1,0 +1,56 @@
+"""What `fit` and `fix` say of spilling, and how `fix` uses it."""
+
+import json
+import sys
+
+import pytest
+from harness import GPUWATCH, ON_HARDWARE, MiB
+
+# 256 MiB of weights, and as much again for the gradients, each of Adam's two states, and its
+# temporaries. So it needs 1.25 GiB, or 1 GiB with foreach=False.
+TRAINS = """
+    import torch
+    model = torch.nn.Sequential(*[torch.nn.Linear(2048, 2048) for _ in range(16)]).cuda()
+    optimizer = torch.optim.Adam(model.parameters())
+    for step in range(12):
+        loss = torch.nn.functional.dropout(model(torch.randn(8, 2048).cuda())).square().mean()
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    print(loss.item())
+"""
+
+
+def ask(machine, *words, env=None):
+    done = machine.gpuwatch(*words, sys.executable, machine.script(TRAINS), env=env)
+    return json.loads(done.stdout) if "json" in words else done.stdout
+
+
+@pytest.mark.simulated_only
+def test_fit_gives_what_a_run_then_spills(machine):
+    answer = ask(machine, "fit", "--gpu", "1400MiB", "--format", "json")
+    run = machine.run(machine.script(TRAINS), options=["--spill"], spec="1400MiB")
+    assert answer["spill_bytes"] == run.report()["gpus"][0]["spill"]["peak_bytes"] > 200 * MiB
+
+
+@pytest.mark.simulated_only
+def test_fit_gives_null_past_the_limit(machine):
+    env = {"GPUWATCH_SPILL_LIMIT": "50MiB", "GPUWATCH_SPILL": "1"}
+    answer = ask(machine, "fit", "--gpu", "1400MiB", "--format", "json", env=env)
+    assert (answer["fits"], answer["spill_bytes"]) == ("no", None)
+
+
+@pytest.mark.simulated_only
+def test_fix_offers_it_where_no_safe_change_is_enough(machine):
+    text = ask(machine, "fix", "--gpu", "600MiB")
+    assert text.index("gpuwatch run --spill") < text.index("What was tried"), text
+    assert "to each step" in " ".join(text.split())
+
+
+@pytest.mark.skipif(not ON_HARDWARE, reason="needs a real GPU")
+def test_fix_computes_the_unchanged_program_on_the_real_gpu(machine):
+    command = [GPUWATCH, "fix", "--format", "json", sys.executable, machine.script(TRAINS)]
+    result = machine.preload(*command, spec="1950MiB", watched=False)
+    answer = json.loads(result.stdout)
+    assert (answer["result"], answer["effect"]) == ("fixed", "rounding"), result
+    assert answer["evidence"]["on"] == "the GPU" and answer["spill_bytes"] > 0, result
