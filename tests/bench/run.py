@@ -238,6 +238,25 @@ def top():
     show("gpuwatch top on 8 ranks that train BERT", figure, "5%")
 
 
+def spill():
+    """On a real GPU, `make test-gpu` times the same programs."""
+    os.environ["GPUWATCH_TEST_BUILD"] = str(BUILD)
+    sys.path.append(str(HERE.parent))
+    from harness import Machine
+    from spill import paces
+
+    for name, share, _ in paces.CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            _, cut = paces.compare(Machine(Path(folder)), name, share)
+        work = f"Spilling, {name} with room for {share or 1:.0%} of its tensors"
+        if share is None or name == "long-batch":
+            left = cut["spill"]["last_bytes"] if cut["spill"] else 0
+            show(work, f"{left >> 20} MiB on the host at the end", "0")
+        else:
+            touched = max(cut["multiplied_on_host"][-4:])
+            show(work, f"{touched >> 20} MiB multiplied on the host", "0")
+
+
 def commands():
     subprocess.run([sys.executable, HERE / "commands.py", BUILD], check=True)
 
@@ -251,6 +270,6 @@ def fix():
 
 print("On", "this machine's GPU" if HAS_GPU else "the simulated GPU")
 BENCHMARKS = [tensors, step, launch, start, short_processes, threads, footprint, report, census]
-for benchmark in [*BENCHMARKS, job, top, commands, files, checkpoints, fit, verdicts, fix]:
+for benchmark in [*BENCHMARKS, job, top, commands, files, checkpoints, fit, verdicts, fix, spill]:
     if benchmark.__name__ in (sys.argv[2:] or [benchmark.__name__]):
         benchmark()

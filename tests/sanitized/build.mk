@@ -18,10 +18,10 @@ $(BUILD)/tests/debug/libgpuwatch.so: $(debug_OBJECTS)
 	@ln -sf ../../gpuwatch ../../gpuwatch-libs $(@D)/
 
 $(eval $(call variant,thread,clang++ -O1 -g1 -fsanitize=thread -fno-exceptions,\
-  $(filter-out interpose/hooks/%,$(LIBRARY_SOURCES)) tests/sanitized/tracker_race.cc))
-$(SANITIZED)/tracker_race: $(thread_OBJECTS)
+  $(filter-out interpose/hooks/%,$(LIBRARY_SOURCES)) $(wildcard tests/sanitized/*_race.cc)))
+$(SANITIZED)/%_race: $(SANITIZED)/thread/tests/sanitized/%_race.o $(filter-out %_race.o,$(thread_OBJECTS))
 	$(call say,LINK)
-	@clang++ -fsanitize=thread -o $@ $^ -ldl
+	@clang++ -fsanitize=thread -Wl,--allow-multiple-definition -o $@ $^ -ldl
 
 $(foreach name,debug thread,$(SANITIZED)/$(name)/interpose/census/program.o): $(CENSUS_PROGRAM)
 
@@ -42,4 +42,4 @@ $(SANITIZED)/fuzz_reader: $(fuzz_OBJECTS)
 
 TEST_PRODUCTS += $(BUILD)/tests/debug/libgpuwatch.so
 # Not carried to other machines: they are large, and need no GPU.
-SANITIZED_PRODUCTS := $(SANITIZED)/tracker_race $(SANITIZED)/fuzz_reader
+SANITIZED_PRODUCTS := $(SANITIZED)/tracker_race $(SANITIZED)/spill_race $(SANITIZED)/fuzz_reader

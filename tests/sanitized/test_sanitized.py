@@ -20,6 +20,13 @@ def test_the_tracker_has_no_race(machine):
     assert len(report["ooms"]) == 4 * 3
 
 
+def test_pages_move_without_a_race(machine):
+    command = ["setarch", "-R", BUILD / "sanitized/spill_race"]
+    result = machine.preload(*command, watched=False)
+    assert "ThreadSanitizer" not in result.stderr, result.stderr[:6000]
+    assert (result.status, result.stdout) == (0, "300 moves, 0 faults\n"), result
+
+
 def test_no_capture_breaks_the_reader(machine):
     script = machine.script("""
         import torch

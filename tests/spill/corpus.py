@@ -40,6 +40,8 @@ def main(names):
         path for name in ("reports", "threads") for path in sorted(SETS[name].glob("[a-z]*"))
     ]
     programs = [path for path in programs if path.stem in names or not names]
+    # This one's failure is not for want of memory.
+    programs = [path for path in programs if header(path).get("expect") != "fork-after-init"]
     failed = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for program, (passed, words) in zip(programs, pool.map(outcome, programs)):
