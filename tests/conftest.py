@@ -48,6 +48,7 @@ def machine(request, tmp_path):
     )
     machine = (OrdinaryMachine if ordinary else Machine)(tmp_path)
     machine.shares_gpu = bool(request.node.get_closest_marker("shares_gpu"))
+    machine.may_use_hardware = not request.node.get_closest_marker("simulated_only")
     return machine
 
 

@@ -89,6 +89,7 @@ class Machine:
         self.folder = folder
         self.runs = 0
         self.shares_gpu = False
+        self.may_use_hardware = True
         self.writable = folder  # by simulated runs; "/" lets them mount too
         (folder / "tmp").mkdir()
         own = ("GPUWATCH_", "CUDA_VISIBLE", "CUDA_DEVICE", "PYTORCH_", "SLURM_", "NO_COLOR")
@@ -139,6 +140,8 @@ class Machine:
         if not spec:
             yield []
         elif not ON_HARDWARE:
+            # That can hang a real GPU, so a test that could run on one must fail here first.
+            spec += ",oversubscribe=off" if self.may_use_hardware else ""
             yield [GPUWATCH, "simulate", "--write", self.writable, spec]
         else:
             with ballast.leaving(spec, pytest.skip, self.shares_gpu, script_env) as prefix:

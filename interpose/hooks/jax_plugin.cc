@@ -250,6 +250,19 @@ Error* RecordBefore(Arguments* arguments) {
   return pjrt::Forward(arguments);
 }
 
+// The plugin opens each GPU on a thread of its own, which has no frames of the user's.
+Error* CreateClient(pjrt::CreateClient* arguments) {
+  Recorder* recorder = nullptr;
+  if (MayRecord(arguments)) {
+    const Call call("JAX", __builtin_return_address(0));
+    recorder = Recorder::Start(call);
+    if (recorder) recorder->callers.BeginWaiting(recorder->stacks.InternPython().id);
+  }
+  Error* error = pjrt::Forward(arguments);
+  if (recorder) recorder->callers.EndWaiting();
+  return error;
+}
+
 // This is how the census learns which block an array of Python's is.
 Error* AnswerCensus(pjrt::BufferAddress* question) {
   if (!census::in_copy) return pjrt::Forward(question);
@@ -292,7 +305,7 @@ const pjrt::Table* Entry() {
             RecordAfter<pjrt::CopyToMemory>, RecordAfter<pjrt::Compile>, RecordAfter<pjrt::Execute>,
             RecordBefore<pjrt::DestroyBuffer>, RecordBefore<pjrt::DeleteBuffer>,
             RecordBefore<pjrt::DestroyLoaded>, RecordBefore<pjrt::ReadyEvent>,
-            RecordBefore<pjrt::ToHost>, AnswerCensus);
+            RecordBefore<pjrt::ToHost>, CreateClient, AnswerCensus);
     ExpectTensors(Client::kJax);
   }
   return real && real == pjrt::plugin ? &table : real;

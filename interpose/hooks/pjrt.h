@@ -46,6 +46,7 @@ struct ErrorMessage : Function<1> { Error* error; /* gives */ const char* text; 
 struct DestroyEvent : Function<5> { Event* event; };
 struct EventIsReady : Function<6> { Event* event; /* gives */ bool ready; };
 struct EventError : Function<7> { Event* event; };
+struct CreateClient : Function<10> {};
 struct HardwareId : Function<31> { Device* device; /* gives */ int ordinal; };
 struct MemoryKind : Function<36> { Memory* memory; /* gives */ const char* text; size_t length; };
 struct MemoryDevices : Function<39> { Memory* memory; /* gives */ Device** devices; size_t count; };

@@ -17,7 +17,9 @@ constexpr uint32_t kPromptReports = 5;
 constexpr int kPromptReportsInAll = 6;
 constexpr capture::Millis kQuietMillis = 5000;
 
-uint64_t SiteOf(const Failure& failure) {
+uint64_t SiteOf(Failure failure) {
+  // For one request NCCL asks in several ways, each from another place in its own code.
+  if (failure.client == Client::kNccl) failure.origin.native = 0;
   return Hash()
       .AddRecord(failure.origin)
       .Add(IndexOf(failure.ordinal))

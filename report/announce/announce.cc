@@ -16,10 +16,15 @@ bool ReportIfNews(const Run& run, int pid, Printed& printed, Page& page) {
 // A program that did real work after its last OOM died of something else.
 bool WentOn(const Process& process) {
   constexpr int64_t kCleanUp = 20;
-  const auto allocations = [](const View& view) {
+  // A library may take much memory of its own on the way out, as JAX does to compile what reads a
+  // result that failed.
+  const bool only_tensors = process.oom->request == Request::kTensor;
+  const auto allocations = [&](const View& view) {
     int64_t count = 0;
     for (const Memory& memory : view.ledgers) {
-      for (const Site& site : memory.sites) count += site.allocated.count;
+      for (const Site& site : memory.sites) {
+        if (!only_tensors || site.layer == Layer::kTensor) count += site.allocated.count;
+      }
     }
     return count;
   };

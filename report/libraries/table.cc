@@ -71,6 +71,7 @@ constexpr FrameRow kFrames[] = {
     {kModuleCall, "keras/src/layers/layer.py", "__call__"},
     {kModuleCall, "onnxruntime/capi/", "run*"},
     {kCompiledCall, "torch/_dynamo/eval_frame.py"},
+    {kCompiledWithGraph, "torch/_functorch/_aot_autograd/", "forward"},
     {kWeightedLayer, "torch/nn/modules/linear.py"}, {kWeightedLayer, "torch/nn/modules/conv.py"},
     {kPartOfLayer, "transformers/activations.py"}, {kPartOfLayer, "transformers/pytorch_utils.py"},
     {kPartOfLayer, "peft/"}, {kPartOfLayer, "bitsandbytes/nn/"}, {kPartOfLayer, "accelerate/"},

@@ -12,7 +12,7 @@ struct CardModel {
   std::string_view title;  // as a person writes it
   int total_mib;           // nvidia-smi's total
   int usable_mib;          // CUDA's total, which leaves out what the driver keeps
-  int context_mib;         // what a PyTorch process holds outside PyTorch's pool
+  int context_mib;         // a context with PyTorch's kernels, and without libraries' handles
   int capability;          // 86 for compute capability 8.6
   int multiprocessors;
 };

@@ -27,7 +27,7 @@ struct MachineGpu {
   std::string uuid;
   std::string parent_uuid;  // for a MIG instance
   std::string name;
-  Bytes total = 0;
+  Bytes total = 0;  // what programs can use, which leaves out what the driver keeps
   Bytes free = 0;
   std::vector<Tenant> tenants;
   int capability = 0;  // 86 for compute capability 8.6; known only straight from NVML

@@ -44,9 +44,10 @@ enum class Tag {
 
   // Running it.
   kModuleCall,
-  kWeightedLayer,  // a call that uses exactly one matrix of weights
-  kCompiledCall,   // both before and after a function that torch.compile has rewritten
-  kPartOfLayer,    // too small a module to say where in a model its memory is
+  kWeightedLayer,      // a call that uses exactly one matrix of weights
+  kCompiledWithGraph,  // a compiled forward pass that a backward pass can follow
+  kCompiledCall,       // both before and after a function that torch.compile has rewritten
+  kPartOfLayer,        // too small a module to say where in a model its memory is
   kLoss,
   kBackward,
   kRecomputes,

@@ -55,6 +55,8 @@ bool Describe(void* library, nvmlDevice_t device, bool only_cuda_users, MachineG
     gpu.total = static_cast<Bytes>(memory.total);
     gpu.free = static_cast<Bytes>(memory.free);
   }
+  if (nvmlMemory_v2_t memory = {nvmlMemory_v2}; NVML(nvmlDeviceGetMemoryInfo_v2, device, &memory))
+    gpu.total -= static_cast<Bytes>(memory.reserved);
   if (int major = 0, minor = 0; NVML(nvmlDeviceGetCudaComputeCapability, device, &major, &minor)) {
     gpu.capability = 10 * major + minor;
   }

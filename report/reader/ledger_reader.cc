@@ -49,7 +49,7 @@ Site ReadSite(CaptureFile& file, StackReader& stacks, const LedgerCopy& raw,
   Site read = {.stack = stacks.Read(site.origin),
                .layer = site.layer,
                .client = site.client,
-               .gradients = site.origin.gradients,
+               .gradients = stacks.GradientsAt(site.origin),
                .backs_tensors =
                    site.client == Client::kDriverPool ||
                    (site.layer == Layer::kDevice && !site.pooled && pools.contains(site.client)),

@@ -132,7 +132,7 @@ std::vector<FrozenOom> ReadFailures(CaptureFile& file, StackReader& stacks,
         .unrecovered = unrecovered,
         .driver_refused = raw.driver_refused != 0,
         .requested = std::clamp<Bytes>(raw.requested, 0, Bytes{1} << 62),
-        .gradients = raw.origin.gradients,
+        .gradients = stacks.GradientsAt(raw.origin),
         .driver_free =
             raw.driver_free < 0 ? std::nullopt : std::optional(file.Amount(raw.driver_free)),
         .count = unrecovered ? 1 : static_cast<uint64_t>(file.Amount(raw.count)),
@@ -245,7 +245,9 @@ void ApplyNotes(const Notes& notes, Process& process) {
   for (Gpu& gpu : process.gpus) {
     if (const MachineGpu* known = reading ? reading->Find(gpu.uuid) : nullptr) {
       gpu.smi_index = known->index;
-      if (known->total > 0) gpu.total = known->total;
+      // With an old driver, NVML's total includes what the driver keeps.
+      if (known->total > 0 && (gpu.total <= 0 || known->total < gpu.total))
+        gpu.total = known->total;
     }
     // Loaded late, the library learns of a context only after an allocation in it.
     if (process.Has(capture::kLoadedLate)) continue;

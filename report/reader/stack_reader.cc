@@ -50,6 +50,11 @@ void StackReader::AppendNative(capture::StackId id, Stack& stack) {
   }
 }
 
+// Autograd turns gradients off inside a compiled forward pass, though it records the whole of it.
+capture::Gradients StackReader::GradientsAt(const capture::Origin& origin) {
+  return Read(origin)->Has(Tag::kCompiledWithGraph) ? capture::Gradients::kOn : origin.gradients;
+}
+
 const Frame* StackReader::PythonFrame(Frame frame) {
   return pool_.Python(std::move(frame), setting_);
 }

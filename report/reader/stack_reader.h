@@ -15,6 +15,7 @@ class StackReader {
   StackReader(CaptureFile& file, FramePool& pool, bool library_symbols);
 
   const Stack* Read(const capture::Origin& origin);
+  capture::Gradients GradientsAt(const capture::Origin& origin);
   // For a line that is on no stack.
   const Frame* PythonFrame(Frame frame);
 

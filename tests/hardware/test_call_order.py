@@ -24,8 +24,6 @@ RETAIN, BIND = "call cuDevicePrimaryCtxRetain 7000 0\n", "call cuCtxSetCurrent 4
 
 @pytest.mark.simulated_only
 def test_the_simulation_follows_the_hardware_s_order(machine):
-    if not FIXTURE.exists():
-        pytest.skip(f"no trace from hardware has been committed as {FIXTURE.name}")
     expected = {program: outline(steps) for program, steps in hardware_traces(FIXTURE).items()}
     assert expected, "the trace is empty"
     assert {program: outline(trace(machine, program)) for program in expected} == expected

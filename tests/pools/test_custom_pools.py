@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness import GiB, MiB, live_at, marked, native, place
 
 POOLS = f"""
@@ -47,14 +48,14 @@ def test_each_byte_counts_once_however_the_allocator_gets_it(machine):
         cut = [empty(900), empty(900)]
     pause()
     with pool("Managed"):
-        managed = [empty(20000), empty(3), empty(3)]
+        managed = [empty(2000), empty(3), empty(3)]
     pause()
     """
     )
     # In MiB: the tensors and the segments that PyTorch counts, but that aren't on the card.
     slab_left_over = -200
     away = [(0, 0), (0, 0), (6000, 6500), (0, 0), (0, 0), (0, slab_left_over)]
-    away.append((20006, 20020 + slab_left_over))
+    away.append((2006, 2020 + slab_left_over))
     unaccounted = set()
     with machine.start(script) as (process, out):
         for tensors_away, segments_away in away:
@@ -62,13 +63,28 @@ def test_each_byte_counts_once_however_the_allocator_gets_it(machine):
             report = machine.report(out)
             (gpu,) = report["gpus"]
             parts = gpu["breakdown"]
-            assert (gpu["total_bytes"], parts["other_allocations"]) == (16 * GiB, 0)
+            assert parts["other_allocations"] == 0
             assert parts["tensors"] == allocated - tensors_away * MiB
             assert parts["tensors"] + parts["cache"] == reserved - segments_away * MiB
-            unaccounted.add(16 * GiB - free - parts["tensors"] - parts["cache"])
+            unaccounted.add(gpu["total_bytes"] - free - parts["tensors"] - parts["cache"])
             print(file=process.stdin, flush=True)
     # By the driver's own figure, all but the context was accounted for at every pause.
     assert len(unaccounted) == 1
+
+
+@pytest.mark.simulated_only
+def test_a_test_that_oversubscribes_managed_memory_is_stopped(machine):
+    script = machine.script(
+        POOLS
+        + """
+    with pool("Managed"):
+        kept = [empty(1000), empty(1000)]
+    """
+    )
+    assert machine.preload(script, spec="2GiB").status == 0
+    machine.may_use_hardware = True
+    result = machine.preload(script, spec="2GiB")
+    assert result.status != 0 and "more managed memory" in result.stderr
 
 
 def test_pytorch_makes_room_for_the_allocator_and_its_failure_is_one_error(machine):

@@ -74,16 +74,30 @@ void Errors() {
   }
 }
 
+// The real driver crashes on some of these. What counts is that it does the same when watched.
+template <typename Risky>
+void InChild(Risky risky) {
+  fflush(stdout);
+  if (fork() == 0) {
+    printf("%d\n", risky());
+    fflush(stdout);
+    _exit(0);
+  }
+  int status = 0;
+  wait(&status);
+  printf("%d\n", WIFSIGNALED(status));
+}
+
 void NullArguments() {
   void* function = nullptr;
-  printf("%d\n", cuGetProcAddress("", nullptr, 0, 0, nullptr));
-  printf("%d\n", cuGetProcAddress("cuMemAlloc", nullptr, 12000, 0, nullptr));
+  InChild([] { return cuGetProcAddress("", nullptr, 0, 0, nullptr); });
+  InChild([] { return cuGetProcAddress("cuMemAlloc", nullptr, 12000, 0, nullptr); });
+  InChild([] { return Start(), cuMemAlloc(nullptr, 1); });
   printf("%d\n", cuGetProcAddress("cuNothing", &function, 12000, 0, nullptr));
   printf("%d\n", cuGetProcAddress("cuMemAlloc", &function, 99000, 0, nullptr));
   printf("%d\n", Cycle());
   printf("%d\n", cuDevicePrimaryCtxRetain(&context, 0));
   Start();
-  printf("%d\n", cuMemAlloc(nullptr, 1));
   printf("%d\n", cuMemFree(0));
   printf("%d\n", cuMemFree(12345));
   printf("%d\n", cuDevicePrimaryCtxRetain(&context, 1000));

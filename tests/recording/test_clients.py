@@ -138,13 +138,14 @@ def test_numba_retries_and_then_fails(machine):
         import sys
         from numba import cuda
         kept = cuda.device_array(5_000_000, "uint8")  # kept
+        free, _ = cuda.current_context().get_memory_info()
         cuda.device_array(300 << 20, "uint8")
-        large = cuda.device_array(int(sys.argv[1]) << 20, "uint8")  # blamed
+        large = cuda.device_array(free + (int(sys.argv[1]) << 20), "uint8")  # blamed
     """)
-    recovered = machine.preload(script, 1550, spec="2GiB")
+    recovered = machine.preload(script, -150, spec="2GiB")
     assert (recovered.status, recovered.full_reports) == (0, 0), recovered
     assert len(recovered.report()["retried_failures"]) == 1
-    failed = machine.preload(script, 4000, spec="2GiB")
+    failed = machine.preload(script, 2000, spec="2GiB")
     assert_one_oom(failed, marked(script))
     assert live_at(failed.report(), marked(script, "kept")) == 5_000_000
 
@@ -295,3 +296,19 @@ def test_cupy_recovers_from_a_failure_to_pin(machine):
         assert (recovered.full_reports, recovered.report()["ooms"]) == (0, []), recovered
         assert len(recovered.report()["retried_failures"]) == 1
     assert_one_oom(machine.preload(script, "gives up", 1), marked(script))
+
+
+def test_a_pool_that_cannot_be_seen_into_is_a_cause_where_it_grows(machine):
+    library = machine.folder / "site-packages/cupy/cuda/memory.cpython-312.so"
+    library.parent.mkdir(parents=True)
+    shutil.copy(native("retrying_pool.so"), library)
+    script = machine.script(f"""
+        from driver import *
+        use()
+        pool = ctypes.CDLL("{library}")
+        while True:
+            assert not pool.Grow(c_size_t(100 * MiB), c_size_t(100 * MiB))  # blamed
+    """)
+    result = machine.run(script, spec="4GiB")
+    assert result.causes == ["leak"] and place(result.report()["findings"][0]) == marked(script)
+    assert "CuPy's pool grows" in result.stderr and "cuMemFree" not in result.stderr

@@ -72,6 +72,6 @@ def test_ipc_memory_stays_with_its_owner(run):
 
 
 def test_refused_calls_are_named_once(run):
-    names = ["cudnnCTCLoss", "cuTexRefCreate", "cudaMemcpy3D", "cublasSnrm2_v2"]
+    names = ["cudnnPoolingForward", "cuTexRefCreate", "cudaMemcpy3D", "cublasSnrm2_v2"]
     assert run["notes"] == {"zero_reads": 0, "unsupported": ",".join(names)}
     assert [line.split()[-1] for line in run.stderr.splitlines()] == names

@@ -6,9 +6,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, GPUWATCH, LIBRARY, native
+from harness import BUILD, GPUWATCH, LIBRARY, ON_HARDWARE, native
 
-pytestmark = pytest.mark.simulated_only
+pytestmark = pytest.mark.shares_gpu
+simulated_only = pytest.mark.simulated_only
 
 TWO = "2x16GiB"
 PROGRAM, PLUGIN = native("escapes"), native("escapes.so")
@@ -21,7 +22,11 @@ ESCAPES = {
     "deepbind": ([PROGRAM, "deepbind"], "RTLD_DEEPBIND"),
 }
 each_escape = pytest.mark.parametrize(("start", "reason"), ESCAPES.values(), ids=ESCAPES)
-AS_HARDWARE = {"LD_PRELOAD": native("as_hardware.so")}
+AS_HARDWARE = {} if ON_HARDWARE else {"LD_PRELOAD": native("as_hardware.so")}
+
+
+def gpus_for(check):
+    return TWO if check == EXPECT_1 else "16GiB"
 
 
 def after_fair_use(check, *command):
@@ -36,6 +41,7 @@ def verdict(result):
 
 @both_checks
 @each_escape
+@simulated_only
 def test_the_simulated_gpu_remembers_a_process_that_has_ended(machine, check, start, reason):
     command = after_fair_use(check, *start, PLUGIN, 0)
     result = machine.run(*command, options=check, spec=TWO)
@@ -48,24 +54,31 @@ def test_the_simulated_gpu_remembers_a_process_that_has_ended(machine, check, st
 @each_escape
 def test_on_hardware_a_brief_use_never_passes(machine, check, start, reason):
     command = after_fair_use(check, *start, PLUGIN, 0, "release")
-    result = machine.run(*command, options=check, spec=TWO, env=AS_HARDWARE)
+    result = machine.run(*command, options=check, spec=gpus_for(check), env=AS_HARDWARE)
     assert result.status in (3, 4) and result.stdout == "GPU\n", result
     assert reason in result.stderr and "simulated" not in result.stderr
 
 
 @both_checks
 @each_escape
-@pytest.mark.parametrize(("env", "witness"), [({}, "the simulated GPU"), (AS_HARDWARE, "NVML")])
+@pytest.mark.parametrize(
+    ("env", "witness"),
+    [pytest.param({}, "the simulated GPU", marks=simulated_only), (AS_HARDWARE, "NVML")],
+)
 def test_stop_ends_a_process_that_only_a_witness_sees(machine, check, start, reason, env, witness):
-    result = machine.run(*start, PLUGIN, 0, "hold", options=[*check, "--stop"], spec=TWO, env=env)
+    result = machine.run(
+        *start, PLUGIN, 0, "hold", options=[*check, "--stop"], spec=gpus_for(check), env=env
+    )
     assert result.status == 3 and result.own_lines[-1].endswith(f"according to {witness}"), result
 
 
 @both_checks
 def test_on_hardware_the_driver_is_asked_at_exit(machine, check):
-    spec = f"{TWO},pids=hidden"
+    spec = gpus_for(check) if ON_HARDWARE else f"{TWO},pids=hidden"
     result = machine.run(PROGRAM, "deepbind", PLUGIN, 0, options=check, spec=spec, env=AS_HARDWARE)
-    assert result.status == 3 and "GPU 0, according to the driver" in result.own_lines[-1], result
+    # A real machine's NVML may see the process first.
+    witness = "" if ON_HARDWARE else "the driver"
+    assert result.status == 3 and f"GPU 0, according to {witness}" in result.own_lines[-1], result
 
 
 def test_a_plugin_that_keeps_the_rule_passes(machine):
@@ -73,6 +86,7 @@ def test_a_plugin_that_keeps_the_rule_passes(machine):
     assert machine.run(PROGRAM, "deepbind", PLUGIN, 1, options=EXPECT_1, spec=TWO).status == 0
 
 
+@simulated_only
 def test_the_accounts_need_no_exit_handler_and_count_a_failed_attempt(machine):
     assert machine.run(PROGRAM, "deepbind", PLUGIN, 0, "vanish", options=NO_GPU).status == 3
     full = machine.run(PROGRAM, "deepbind", PLUGIN, 0, options=NO_GPU, spec="1GiB,busy0=900MiB")
@@ -80,6 +94,7 @@ def test_the_accounts_need_no_exit_handler_and_count_a_failed_attempt(machine):
 
 
 @pytest.mark.parametrize("env", [{}, AS_HARDWARE], ids=["simulated", "hardware"])
+@simulated_only
 def test_a_neighbour_on_the_gpu_is_not_blamed(machine, env):
     line = f"""
         (while [ ! -e began ]; do sleep 0.01; done; exec {PROGRAM} use {PLUGIN} 0 hold > held) &
@@ -96,6 +111,7 @@ def test_a_neighbour_on_the_gpu_is_not_blamed(machine, env):
     [("graphics", 1 << 20, 0), ("compute", 0, 0), ("compute", 1 << 20, 3), ("compute", -1, 3)],
     ids=["a renderer", "a peer", "a user", "a user of unknown size"],
 )
+@simulated_only
 def test_nvml_is_a_witness_only_of_cuda_s_memory(machine, listed, size, status):
     script = machine.script(f"""
         import ctypes, os, pathlib, time
@@ -139,6 +155,7 @@ def as_nobody(machine, public, options, ordinal, share_gpu):
 @pytest.mark.parametrize(
     ("share_gpu", "status", "stdout"), [(True, 3, "GPU\n"), (False, 4, "CPU\n")]
 )
+@simulated_only
 def test_a_change_of_user(machine, public, check, share_gpu, status, stdout):
     done = as_nobody(machine, public, check, 0, share_gpu)
     assert (done.returncode, done.stdout) == (status, stdout), done.stderr
@@ -146,6 +163,7 @@ def test_a_change_of_user(machine, public, check, share_gpu, status, stdout):
 
 
 @pytest.mark.needs_root
+@simulated_only
 def test_a_new_user_who_can_still_record_may_pass(machine, public):
     done = as_nobody(machine, public, ["--out", public, *EXPECT_1], 1, share_gpu=True)
     assert (done.returncode, done.stdout) == (0, "GPU\n"), done.stderr
@@ -176,6 +194,7 @@ def test_a_child_without_the_library_is_known_however_short(machine, call):
 
 
 @pytest.mark.parametrize("change", ["-uGPUWATCH_SIMULATED", "LD_LIBRARY_PATH=/usr/local/lib"])
+@simulated_only
 def test_a_child_that_loses_the_simulated_gpu_proves_nothing(machine, change):
     result = machine.run("env", change, PROGRAM, "use", PLUGIN, 0, options=NO_GPU)
     assert (result.status, result.stdout) == (4, "CPU\n")
@@ -206,6 +225,7 @@ def test_a_static_child_of_any_thread_is_found(machine):
     assert status == 4 and "static_sleep ran without the library" in line
 
 
+@simulated_only
 def test_the_shell_s_own_pipeline_is_not_the_command_s_child(machine):
     line = f"exec > >(cat); exec {GPUWATCH} run --simulate 16GiB --no-gpu sleep 0.3"
     assert machine.execute("bash", "-c", line).returncode == 0
@@ -214,9 +234,9 @@ def test_the_shell_s_own_pipeline_is_not_the_command_s_child(machine):
 @pytest.mark.parametrize(
     ("command", "spec"),
     [
-        (["true"], TWO),
-        ([PROGRAM, "use", PLUGIN, -1], TWO),
-        ([PROGRAM, "use", PLUGIN, 0], "1GiB,busy0=900MiB"),
+        (["true"], "16GiB"),
+        ([PROGRAM, "use", PLUGIN, -1], "16GiB"),
+        pytest.param([PROGRAM, "use", PLUGIN, 0], "1GiB,busy0=900MiB", marks=simulated_only),
     ],
     ids=["no CUDA", "only started CUDA", "no room for a context"],
 )

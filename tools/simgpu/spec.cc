@@ -118,6 +118,8 @@ void ParseSetting(const std::string& name, const std::string& value, Spec& spec)
     spec.nvml_attach_millis = ParseMillis(value);
   } else if (name == "host-pages") {
     spec.host_pages = ParseChoice(name, value, "off", "on");
+  } else if (name == "oversubscribe") {
+    spec.oversubscribes = ParseChoice(name, value, "off", "on");
   } else if (name == "mps") {
     spec.mps = ParseChoice(name, value, "off", "on");
   } else if (name == "mig") {
@@ -129,8 +131,7 @@ void ParseSetting(const std::string& name, const std::string& value, Spec& spec)
   } else {
     Fail("unknown term " + Quoted(name) +
          "; the terms are busyN, capability, context, host-pages, kernel, mig, mps, nvml, order, "
-         "pids, size "
-         "and workspace");
+         "oversubscribe, pids, size and workspace");
   }
 }
 
@@ -174,7 +175,7 @@ uint64_t Spec::ReservedOf(uint64_t total_bytes) const {
   if (model != nullptr && total_bytes == model->total_mib * kMiB) {
     return (model->total_mib - model->usable_mib) * kMiB;
   }
-  return RoundUp(total_bytes / 256, kGranule);
+  return 0;
 }
 
 std::string SpecText(const Spec& spec) {
@@ -197,6 +198,7 @@ std::string SpecText(const Spec& spec) {
   add("mps", spec.mps ? "on" : "off");
   add("nvml", std::to_string(spec.nvml_attach_millis) + "ms");
   add("order", spec.reversed_order ? "reversed" : "normal");
+  add("oversubscribe", spec.oversubscribes ? "on" : "off");
   add("pids", spec.hidden_pids ? "hidden" : "visible");
   add("workspace", spec.convolution_workspace ? "on" : "off");
   return text;

@@ -12,7 +12,8 @@
 namespace gpuwatch::simgpu {
 
 struct Spec {
-  // What the driver keeps of a GPU of this size, so that CUDA's total is less than nvidia-smi's.
+  // What the driver keeps of a named card, so that CUDA's total is less than nvidia-smi's. A size
+  // that is given as a number is all usable.
   [[nodiscard]] uint64_t ReservedOf(uint64_t total_bytes) const;
   [[nodiscard]] uint64_t usable_bytes() const { return card_bytes - ReservedOf(card_bytes); }
 
@@ -28,6 +29,7 @@ struct Spec {
   bool hidden_pids = false;
   bool mps = false;
   bool host_pages = true;
+  bool oversubscribes = true;
   bool convolution_workspace = true;
 };
 

@@ -51,11 +51,15 @@ void InitState(State& state, const Spec& spec) {
   state.capability = spec.capability;
   state.multiprocessors = spec.model ? spec.model->multiprocessors : 64;
   state.convolution_workspace = spec.convolution_workspace;
-  state.context_bytes = spec.context_bytes;
+  // Of an H100's 610 MiB, 92 come with the first kernels. Every named card is given that share.
+  state.code_bytes = spec.model ? RoundUp(spec.context_bytes * 15 / 100, kGranule) : 0;
+  state.code_bytes = std::min(state.code_bytes, spec.context_bytes);
+  state.context_bytes = spec.context_bytes - state.code_bytes;
   state.reversed_order = spec.reversed_order;
   state.hidden_pids = spec.hidden_pids;
   state.mps = spec.mps;
   state.host_pages = spec.host_pages;
+  state.oversubscribes = spec.oversubscribes;
   state.kernel_bytes = spec.kernel_bytes;
   state.nvml_attach_millis = spec.nvml_attach_millis;
   InitSharedMutex(state.reading_mutex);

@@ -25,6 +25,26 @@ std::string LiteralOn(const Stack& stack) {
   return "";
 }
 
+Advice ForItsLibrary(const Stack& stack) {
+  if (stack.Has(Tag::kJax)) {
+    return BeforeCommand("JAX_PLATFORMS=cpu",
+                         "before the command, since JAX otherwise takes every GPU when it starts",
+                         kRounding);
+  }
+  if (stack.Has(Tag::kCuPy))
+    return {"use NumPy in place of CuPy on this line", "since CuPy has no arrays on the CPU"};
+  if (stack.Has(Tag::kTensorFlow)) {
+    return {"tf.config.set_visible_devices([], \"GPU\")", "before TensorFlow's first operation"};
+  }
+  if (stack.Has(Tag::kOnnxRuntime))
+    return {"InferenceSession(..., providers=[\"CPUExecutionProvider\"])"};
+  return {
+      "make this line follow the request for the CPU",
+      stack.Has(Tag::kPyTorch)
+          ? "with .to(\"cpu\"), or a device that is chosen by the request and not by is_available()"
+          : ""};
+}
+
 }  // namespace
 
 std::optional<Finding> GpuUsedWhenDisabled(const Process& process) {
@@ -74,11 +94,7 @@ std::optional<Finding> GpuUsedWhenDisabled(const Process& process) {
   } else if (use->stack->Has(Tag::kPinsBatch)) {
     finding.fixes.push_back({"DataLoader(pin_memory=False)", "since pinned memory needs a GPU"});
   } else {
-    finding.fixes.push_back({"make this line follow the request for the CPU",
-                             framework == Framework::kNative
-                                 ? ""
-                                 : "with .to(\"cpu\"), or a device that is chosen by the request "
-                                   "and not by is_available()"});
+    finding.fixes.push_back(ForItsLibrary(*use->stack));
   }
   finding.fixes.push_back(BeforeCommand(
       "CUDA_VISIBLE_DEVICES=\"\"",

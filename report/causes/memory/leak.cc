@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "report/causes/causes.h"
+#include "report/prose/caveats.h"
 #include "report/prose/words.h"
 
 namespace gpuwatch {
@@ -49,14 +50,28 @@ Advice Advise(const Site& site) {
           "on every path, early returns too; or allocate it once, outside the loop"};
 }
 
+// The pool asks the driver only when it has no room, so what it gave out before is still in use.
+Finding PoolGrows(const Site& site) {
+  const char* library = OpaquePoolOf(site);
+  return {
+      .cause = Cause::kLeak,
+      .summary = absl::StrCat(
+          library, "'s pool grows again and again at this line, and hasn't levelled off."),
+      .stack = site.stack,
+      .evidence = {absl::StrFormat("The pool has taken %s here, which hold %s.",
+                                   Count(site.live.count, "block"), Size(site.live.bytes)),
+                   "gpuwatch can't see inside that pool, so it can't say which arrays are kept."},
+      .fixes = {{"keep only what is needed of each result, or keep it on the CPU",
+                 site.client == Client::kCuPy ? "where cupy.asnumpy(result) puts a copy" : ""}}};
+}
+
 }  // namespace
 
 std::optional<Claim> Leak(const Facts& facts) {
   const Site* worst = nullptr;
   for (const Site& site : facts.memory.sites) {
-    // A pool's growth is its users' doing.
-    const bool pool = CutsTensors(site.client) || site.client == Client::kCuPy ||
-                      site.client == Client::kOnnxRuntime;
+    // Where the tensors in a pool are seen, they explain its growth.
+    const bool pool = CutsTensors(site.client) && !OpaquePoolOf(site);
     if (site.layer != Layer::kTensor && !pool && KeepsRising(site) && StillRunning(facts, site) &&
         (!worst || site.live.bytes > worst->live.bytes)) {
       worst = &site;
@@ -64,19 +79,23 @@ std::optional<Claim> Leak(const Facts& facts) {
   }
   if (!worst || !facts.GrowthMatters(worst->live.bytes)) return std::nullopt;
   const bool never = worst->live.count == worst->allocated.count;
-  const Finding finding = {
-      .cause = Cause::kLeak,
-      .summary = absl::StrCat("this line allocates again and again, and the memory is ",
-                              never ? "never" : "not always", " freed."),
-      .stack = worst->stack,
-      .evidence = {absl::StrFormat("Of its %s, %s are still alive and hold %s. That grows %s a "
-                                   "call, and hasn't levelled off.",
-                                   Count(worst->allocated.count, "allocation"),
-                                   never ? "all" : std::to_string(worst->live.count),
-                                   Size(worst->live.bytes),
-                                   Size(worst->live.bytes / worst->allocated.count))},
-      .fixes = {Advise(*worst),
-                {"if the program needs them all at once, work through the data in parts"}}};
+  const Finding finding =
+      OpaquePoolOf(*worst)
+          ? PoolGrows(*worst)
+          : Finding{
+                .cause = Cause::kLeak,
+                .summary = absl::StrCat("this line allocates again and again, and the memory is ",
+                                        never ? "never" : "not always", " freed."),
+                .stack = worst->stack,
+                .evidence = {absl::StrFormat(
+                    "Of its %s, %s are still alive and hold %s. That grows %s a "
+                    "call, and hasn't levelled off.",
+                    Count(worst->allocated.count, "allocation"),
+                    never ? "all" : std::to_string(worst->live.count), Size(worst->live.bytes),
+                    Size(worst->live.bytes / worst->allocated.count))},
+                .fixes = {
+                    Advise(*worst),
+                    {"if the program needs them all at once, work through the data in parts"}}};
   const auto site = static_cast<uint32_t>(worst - facts.memory.sites.data());
   // Host memory has no card to be measured against.
   return Claim{finding, worst->layer == Layer::kDevice ? Standing::kAvoidable : Standing::kDecisive,

@@ -324,7 +324,7 @@ def resolver():
 
 def refusals():
     """A dead child's refusal is kept too."""
-    subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL(None).cudnnCTCLoss()"])
+    subprocess.run([sys.executable, "-c", "import ctypes; ctypes.CDLL(None).cudnnPoolingForward()"])
     preloaded = ctypes.CDLL(None)
     calls = [by_name.cuTexRefCreate, by_name.cuTexRefCreate, preloaded.cudaMemcpy3D]
     calls += [preloaded.cudaGetLastError, preloaded.cublasSnrm2_v2]

@@ -10,48 +10,55 @@ namespace {
 
 struct Primary {
   pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-  CUcontext retained = nullptr;
+  bool retained = false;
 };
 
 constinit Primary primaries[kMaxCards];
 thread_local int selected_device;
 
-void Release(int device) {
-  if (primaries[device].retained != nullptr) LoadedDriver().cuDevicePrimaryCtxRelease(device);
-  primaries[device].retained = nullptr;
+// This also checks the ordinal, and fails in a forked child, which may have inherited a held lock.
+CUresult PrimaryOf(int device, CUcontext& context) {
+  const CUresult result = StartDriver();
+  return result == CUDA_SUCCESS ? LoadedDriver().primary_context(&context, device) : result;
+}
+
+CUresult Retain(int device) {
+  Primary& primary = primaries[device];
+  unsigned flags = 0;
+  int active = 0;
+  CUcontext context = nullptr;
+  pthread_mutex_lock(&primary.mutex);
+  // A reset ends the context, whoever asks for it.
+  CUresult result = LoadedDriver().cuDevicePrimaryCtxGetState(device, &flags, &active);
+  if (result == CUDA_SUCCESS && (active == 0 || !primary.retained)) {
+    result = LoadedDriver().cuDevicePrimaryCtxRetain(&context, device);
+    primary.retained = result == CUDA_SUCCESS;
+  }
+  pthread_mutex_unlock(&primary.mutex);
+  return result;
 }
 
 }  // namespace
 
 CUresult RetainDevice(int device, CUcontext& context) {
-  unsigned flags = 0;
-  int active = 0;
-  CUresult result = StartDriver();
-  // Before the lock, which a forked child may have inherited locked. This also checks the ordinal.
-  if (result == CUDA_SUCCESS) {
-    result = LoadedDriver().cuDevicePrimaryCtxGetState(device, &flags, &active);
-  }
+  CUresult result = PrimaryOf(device, context);
+  if (result == CUDA_SUCCESS) result = LoadedDriver().cuCtxPushCurrent(context);
   if (result != CUDA_SUCCESS) return result;
-
-  Primary& primary = primaries[device];
-  pthread_mutex_lock(&primary.mutex);
-  // Someone may have reset the context through the driver, which keeps our reference.
-  if (active == 0) LoadedDriver().cuDevicePrimaryCtxGetState(device, &flags, &active);
-  if (active == 0) Release(device);
-  if (primary.retained == nullptr) {
-    result = LoadedDriver().cuDevicePrimaryCtxRetain(&primary.retained, device);
-  }
-  context = primary.retained;
-  pthread_mutex_unlock(&primary.mutex);
+  result = Retain(device);
+  LoadedDriver().cuCtxPopCurrent(nullptr);
   return result;
 }
 
 CUresult SelectDevice(int device) {
   CUcontext context = nullptr;
-  const CUresult result = RetainDevice(device, context);
+  CUcontext current = nullptr;
+  CUresult result = PrimaryOf(device, context);
+  if (result == CUDA_SUCCESS) result = LoadedDriver().cuCtxGetCurrent(&current);
+  if (result == CUDA_SUCCESS && current != context)
+    result = LoadedDriver().cuCtxSetCurrent(context);
   if (result != CUDA_SUCCESS) return result;
   selected_device = device;
-  return LoadedDriver().cuCtxSetCurrent(context);
+  return Retain(device);
 }
 
 CUresult SelectedDevice(int& device) {
@@ -76,11 +83,7 @@ CUresult ResetSelectedDevice() {
   CUresult result = SelectedDevice(device);
   if (result != CUDA_SUCCESS) return result;
   selected_device = device;
-  pthread_mutex_lock(&primaries[device].mutex);
-  result = LoadedDriver().cuDevicePrimaryCtxReset(device);
-  Release(device);
-  pthread_mutex_unlock(&primaries[device].mutex);
-  return result;
+  return LoadedDriver().cuDevicePrimaryCtxReset(device);
 }
 
 }  // namespace gpuwatch::simgpu

@@ -29,7 +29,9 @@ void Load() {
   resolve("", 0, CU_GET_PROC_ADDRESS_DEFAULT);
   resolve("cuGetProcAddress", 11030, CU_GET_PROC_ADDRESS_DEFAULT);
 
-  bool complete = true;
+  driver.primary_context =
+      reinterpret_cast<decltype(driver.primary_context)>(dlsym(library, "gpuwatchPrimaryContext"));
+  bool complete = driver.primary_context != nullptr;
 #define SIMGPU_RESOLVE(name, version)                        \
   driver.name = reinterpret_cast<decltype(driver.name)>(     \
       resolve(#name, version, CU_GET_PROC_ADDRESS_DEFAULT)); \

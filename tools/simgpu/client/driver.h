@@ -18,6 +18,9 @@ namespace gpuwatch::simgpu {
   X(cuCtxGetDevice, 2000)                                       \
   X(cuCtxGetLimit, 3010)                                        \
   X(cuCtxGetStreamPriorityRange, 5050)                          \
+  X(cuCtxGetCurrent, 4000)                                      \
+  X(cuCtxPopCurrent, 4000)                                      \
+  X(cuCtxPushCurrent, 4000)                                     \
   X(cuCtxSetCurrent, 4000)                                      \
   X(cuCtxSetLimit, 3010)                                        \
   X(cuCtxSynchronize, 2000)                                     \
@@ -113,6 +116,7 @@ struct Driver {
   SIMGPU_DRIVER_CALLS(SIMGPU_MEMBER)
   SIMGPU_DRIVER_STREAM_CALLS(SIMGPU_MEMBER)
 #undef SIMGPU_MEMBER
+  CUresult (*primary_context)(CUcontext* context, CUdevice device);
 };
 
 // The runtime's cudaErrorInsufficientDriver, which has no name among the driver's results.

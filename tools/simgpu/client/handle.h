@@ -28,11 +28,19 @@ struct Handle {
 CUresult OpenHandle(Handle& handle, size_t bytes);
 void CloseHandle(const Handle& handle);
 
+// cuBLAS keeps a larger pool for each handle from capability 9.0 on. So does cuSOLVER, which has
+// such a handle inside.
+size_t BlasHandleBytes();
+// Takes the memory of this library's kernels, once on each GPU. The sizes are an H100's, and are
+// used from capability 9.0 on. The figures for older cards' contexts have such memory in them.
+CUresult LoadCode(size_t bytes);
+
 // Stands for any computation: it makes device memory unknown, and a graph can capture it.
 CUresult LaunchKernel(CUstream stream);
 
 template <typename T>
-CUresult CreateHandle(T** handle, size_t bytes) {
+CUresult CreateHandle(T** handle, size_t bytes, size_t code_bytes = 0) {
+  if (const CUresult result = LoadCode(code_bytes)) return result;
   if (!Create(handle)) return CUDA_ERROR_INVALID_VALUE;
   const CUresult result = OpenHandle(**handle, bytes);
   if (result != CUDA_SUCCESS) {

@@ -5,7 +5,7 @@
 namespace gpuwatch::simgpu {
 namespace {
 
-constexpr size_t kHandleBytes = 4 * kMiB;
+constexpr size_t kCodeBytes = 2 * kMiB;
 constexpr int kHostPointerMode = 0;
 
 struct Cublas : Handle {
@@ -51,7 +51,7 @@ int NotSupported() { return kCublasNotSupported; }
 extern "C" {
 
 CublasStatus cublasCreate_v2(Cublas** handle) {
-  const CUresult result = CreateHandle(handle, kHandleBytes);
+  const CUresult result = CreateHandle(handle, BlasHandleBytes(), kCodeBytes);
   if (result == CUDA_SUCCESS) return kCublasSuccess;
   return result == CUDA_ERROR_OUT_OF_MEMORY ? kCublasAllocFailed : kCublasNotInitialized;
 }

@@ -1,18 +1,18 @@
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 
 #include "tools/simgpu/cudnn/common.h"
 #include "tools/simgpu/cudnn/convolution.h"
 #include "tools/simgpu/state/notes.h"
 #include "tools/simgpu/state/state.h"
 
-// The graph API, through which PyTorch runs convolutions, and attention at capability 9.0. Every
-// graph has two engines. For a convolution, the preferred one uses tensor cores and may want a
-// workspace. The other wants none, and PyTorch falls back on it where memory is short.
+// The graph API, through which PyTorch runs convolutions, and attention at capability 9.0. A
+// convolution's workspace is optional, since the last engine wants none. Attention needs its own.
 namespace gpuwatch::simgpu {
 namespace {
 
-constexpr int64_t kEngines = 2;
+constexpr int64_t kEngines = static_cast<int64_t>(Engine::kCount);
 
 constexpr int kDescriptorType = 15;
 constexpr int kTensorCoreNote = 0;
@@ -26,24 +26,18 @@ enum Attribute : int {
   kPlanConfig = 401,
   kPlanWorkspaceSize = 402,
   kForwardFilter = 703,
-  kForwardInput = 704,
-  kForwardOutput = 705,
-  kDataGradientFilter = 709,
-  kDataGradientInput = 710,
-  kDataGradientOutput = 711,
+  kInputGradientFilter = 709,
   kFilterGradientFilter = 715,
-  kFilterGradientInput = 716,
-  kFilterGradientOutput = 717,
   kGraphEngineCount = 802,
   kTensorType = 901,
   kTensorDimensions = 902,
   kTensorStrides = 903,
-  kTensorIsVirtual = 907,
   kEngineIndex = 1301,
   kEngineKnobs = 1302,
   kEngineNumericalNotes = 1303,
   kEngineBehaviorNotes = 1305,
   kProductLeft = 1520,
+  kProductRight = 1521,
   kAttentionQuery = 2800,
   kAttentionBackwardQuery = 2851,
 };
@@ -53,60 +47,72 @@ struct Descriptor {
   Tensor tensor;
   Convolution convolution;
   int64_t engine;
-  bool is_virtual;  // a tensor that never leaves the chip
-  int products;     // of matrices, which only attention has
+  int products;  // of matrices, which only attention has
   int64_t query_elements;
+  int64_t heads;
+  Tensor key;  // of the operands on the right of a product, the one with the fewest heads
 };
 
 // Attention's forward pass has two products, and its backward pass five.
 constexpr int kForwardProducts = 2;
 constexpr int kBackwardProducts = 5;
 
-void NoteProduct(Descriptor& operation, Attribute name, const Descriptor& operand) {
-  if (name != kProductLeft && name != kAttentionQuery && name != kAttentionBackwardQuery) return;
-  operation.products = name == kProductLeft      ? 1
-                       : name == kAttentionQuery ? kForwardProducts
-                                                 : kBackwardProducts;
-  if (!operand.is_virtual) operation.query_elements = operand.tensor.elements;
-}
-
-void NoteOperand(Convolution& convolution, Attribute name, const Tensor& operand) {
-  switch (name) {
-    case kForwardFilter:
-    case kDataGradientFilter:
-    case kFilterGradientFilter:
-      return convolution.AddFilter(operand);
-    case kForwardInput:
-    case kForwardOutput:
-    case kDataGradientInput:
-    case kDataGradientOutput:
-    case kFilterGradientInput:
-    case kFilterGradientOutput:
-      return convolution.AddOperand(operand);
-    default:
-      return;
+void NoteProduct(Descriptor& operation, Attribute name, const Tensor& operand) {
+  if (name == kProductLeft) {
+    operation.products = 1;
+    operation.heads = operand.sizes[1];
+  } else if (name == kProductRight) {
+    operation.key = operand;
+  } else if (name == kAttentionQuery) {
+    operation.products = kForwardProducts;
+  } else if (name == kAttentionBackwardQuery) {
+    operation.products = kBackwardProducts;
+    operation.query_elements = operand.elements();
   }
 }
 
+void NoteOperand(Convolution& convolution, Attribute name, const Tensor& operand) {
+  // Each pass names its filter, its input and its output, in that order.
+  const auto take = [&](Attribute filter, Convolution::Pass pass) {
+    Tensor* const places[] = {&convolution.filter, &convolution.input, &convolution.output};
+    if (name < filter || name >= filter + std::ssize(places)) return;
+    *places[name - filter] = operand;
+    convolution.pass = pass;
+  };
+  take(kForwardFilter, Convolution::kForward);
+  take(kInputGradientFilter, Convolution::kInputGradient);
+  take(kFilterGradientFilter, Convolution::kFilterGradient);
+}
+
 void SetDimensions(Tensor& tensor, const int64_t* sizes, int64_t rank) {
-  tensor.elements = tensor.positions = 1;
-  for (int64_t i = 0; i < rank; ++i) tensor.elements *= sizes[i];
-  for (int64_t i = 2; i < rank; ++i) tensor.positions *= sizes[i];
-  tensor.channels = rank > 1 ? sizes[1] : 1;
+  for (int64_t i = 0; i < std::ssize(tensor.sizes); ++i) tensor.sizes[i] = i < rank ? sizes[i] : 1;
+  tensor.is_volume = rank > 4;
+}
+
+int64_t AttentionWorkspaceBytes(const Descriptor& plan) {
+  if (plan.products <= kForwardProducts) return 0;
+  // Where heads share keys and values, each head first gets their gradients by itself.
+  const int64_t key_heads = plan.key.sizes[1];
+  const int64_t sharers = key_heads > 0 && plan.heads > key_heads ? plan.heads / key_heads : 0;
+  // The query's gradient is summed in float32. Whoever spells out each product of the graph sets
+  // that memory aside, and then names no query.
+  return 4 * (plan.query_elements + sharers * plan.key.elements());
 }
 
 int64_t WorkspaceBytes(const Descriptor& plan) {
-  // As in FlashAttention, the backward pass sums the query's gradient in float32.
-  if (plan.products > 0) return plan.products > kForwardProducts ? plan.query_elements * 4 : 0;
+  if (plan.products > 0) return AttentionWorkspaceBytes(plan);
   const State* state = SharedState();
   if (state == nullptr || !state->convolution_workspace) return 0;
-  return plan.engine == 0 ? plan.convolution.WorkspaceBytes(state->capability) : 0;
+  return plan.convolution.WorkspaceBytes(Engine{plan.engine}, state->capability);
 }
 
 void Absorb(Descriptor& whole, const Descriptor& part) {
-  if (part.convolution.needs_copies) whole.convolution = part.convolution;
+  if (part.convolution.pass != Convolution::kNone) whole.convolution = part.convolution;
   whole.query_elements = std::max(whole.query_elements, part.query_elements);
   whole.products += part.products;
+  whole.heads = std::max(whole.heads, part.heads);
+  if (part.key.sizes[1] > 0 && (whole.key.sizes[1] == 0 || part.key.sizes[1] < whole.key.sizes[1]))
+    whole.key = part.key;
   if (part.engine != 0) whole.engine = part.engine;
 }
 
@@ -140,7 +146,7 @@ int64_t GetValues(const Descriptor& descriptor, Attribute name, int64_t room, vo
       return number(descriptor.engine);
     case kEngineNumericalNotes:
       // With allow_tf32 off, PyTorch passes over such an engine for float32.
-      if (descriptor.engine != 0 || !descriptor.convolution.needs_copies) return 0;
+      if (descriptor.engine != 0 || descriptor.convolution.pass == Convolution::kNone) return 0;
       if (room > 0) *static_cast<int*>(values) = kTensorCoreNote;
       return 1;
     case kConfigKnobChoices:
@@ -179,8 +185,6 @@ CudnnStatus cudnnBackendSetAttribute(Descriptor* descriptor, Attribute name, int
     descriptor->tensor.channels_last = numbers[1] == 1;
   } else if (name == kTensorType && count > 0) {
     descriptor->tensor.type = *static_cast<const Tensor::Type*>(values);
-  } else if (name == kTensorIsVirtual && count > 0) {
-    descriptor->is_virtual = *static_cast<const bool*>(values);
   } else if (name == kEngineIndex && count > 0) {
     descriptor->engine = numbers[0];
   } else if (type == kDescriptorType) {
@@ -188,7 +192,7 @@ CudnnStatus cudnnBackendSetAttribute(Descriptor* descriptor, Attribute name, int
     for (int64_t i = 0; i < count; ++i) {
       if (parts[i] == nullptr) continue;
       Absorb(*descriptor, *parts[i]);
-      NoteProduct(*descriptor, name, *parts[i]);
+      NoteProduct(*descriptor, name, parts[i]->tensor);
       NoteOperand(descriptor->convolution, name, parts[i]->tensor);
     }
     if (descriptor->products > 0) NoteFusedAttention();

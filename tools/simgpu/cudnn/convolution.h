@@ -3,43 +3,34 @@
 
 #include <cstdint>
 
-// What the fastest engine for a convolution asks for. Tensor cores read channels last, so cuDNN
-// first copies each operand that is laid out otherwise into the workspace. docs/accuracy.md
-// compares this with hardware.
+// The workspace that cuDNN's engines ask for, by rules that were drawn from an H100's choices.
+// docs/accuracy.md says how well they hold.
 namespace gpuwatch::simgpu {
 
 struct Tensor {
   enum Type : int { kFloat = 0, kHalf = 2, kBfloat16 = 9 };
 
+  [[nodiscard]] int64_t positions() const { return sizes[2] * sizes[3] * sizes[4]; }
+  [[nodiscard]] int64_t elements() const { return sizes[0] * sizes[1] * positions(); }
+
   Type type;
-  int64_t elements;
-  int64_t channels;
-  int64_t positions;  // the product of the sizes after the channels
+  int64_t sizes[5];  // count, channels, then space. Those that it doesn't have are 1
+  bool is_volume;
   bool channels_last;
 };
 
+// In the order in which they are offered. PyTorch takes the first whose workspace it can get.
+enum class Engine : int64_t { kTensorCores, kPlainCores, kNoWorkspace, kCount };
+
 struct Convolution {
-  void AddOperand(const Tensor& tensor) {
-    type = tensor.type;
-    if (!tensor.channels_last) copied_elements += tensor.elements;
-  }
+  enum Pass { kNone, kForward, kInputGradient, kFilterGradient };
 
-  // A 1 x 1 filter is a plain product of matrices, and a depthwise one uses no tensor cores.
-  void AddFilter(const Tensor& filter) {
-    AddOperand(filter);
-    needs_copies = filter.positions > 1 && filter.channels > 1;
-  }
+  [[nodiscard]] int64_t WorkspaceBytes(Engine engine, int capability) const;
 
-  [[nodiscard]] int64_t WorkspaceBytes(int capability) const {
-    if (!needs_copies) return 0;
-    if (type == Tensor::kHalf && capability >= 70) return 2 * copied_elements;
-    if (type == Tensor::kBfloat16 && capability >= 80) return 2 * copied_elements;
-    return type == Tensor::kFloat && capability >= 80 ? 4 * copied_elements : 0;
-  }
-
-  Tensor::Type type;
-  int64_t copied_elements;
-  bool needs_copies;
+  Pass pass;
+  Tensor input;
+  Tensor filter;
+  Tensor output;
 };
 
 }  // namespace gpuwatch::simgpu

@@ -8,6 +8,7 @@ namespace {
 // PyTorch refuses a cuDNN that is older than the one it was built with.
 constexpr int kVersion[] = {kCudnn8 ? 8 : 9, kCudnn8 ? 9 : 99, kCudnn8 ? 7 : 0};
 constexpr size_t kHandleBytes = 2 * kMiB;
+constexpr size_t kCodeBytes = 14 * kMiB;
 
 }  // namespace
 
@@ -51,7 +52,7 @@ void cudnnGetLastErrorString(char* text, size_t size) {
 }
 
 CudnnStatus cudnnCreate(Handle** handle) {
-  const CUresult result = CreateHandle(handle, kHandleBytes);
+  const CUresult result = CreateHandle(handle, kHandleBytes, kCodeBytes);
   if (result == CUDA_SUCCESS) return kCudnnSuccess;
   return result == CUDA_ERROR_OUT_OF_MEMORY ? kCudnnDeviceAllocationFailed : kCudnnNotInitialized;
 }

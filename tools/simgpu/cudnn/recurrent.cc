@@ -1,13 +1,16 @@
+#include <numeric>
+
 #include "tools/simgpu/cudnn/common.h"
 
 // RNN, LSTM and GRU. The caller lays its parameters out as cuDNN says, so those sizes are exact.
-// The scratch sizes are estimates.
+// The scratch sizes follow what an H100 asked for, and a layer can't run without them.
 namespace gpuwatch::simgpu {
 namespace {
 
 enum Cell : int { kLstm = 2, kGru = 3 };
 enum DataType : int { kFloat = 0, kDouble = 1 };
 constexpr int kTrainingMode = 1;
+constexpr size_t kLayerWorkspaceBytes = 8 << 20;
 constexpr size_t kDropoutStateBytes = 512 << 10;
 
 struct Sequences {
@@ -100,8 +103,10 @@ CudnnStatus cudnnSetRNNDescriptor_v8(Network* network, int /*algorithm*/, Cell c
 }
 
 CudnnStatus cudnnSetRNNDataDescriptor(Sequences* sequences, DataType, int /*layout*/,
-                                      unsigned length, unsigned batch) {
-  return Output(sequences, Sequences{size_t{length} * batch});
+                                      unsigned /*longest*/, unsigned batch, int /*width*/,
+                                      const int* lengths) {
+  if (lengths == nullptr) return kCudnnBadParam;
+  return Output(sequences, Sequences{std::accumulate(lengths, lengths + batch, size_t{0})});
 }
 
 CudnnStatus cudnnGetRNNWeightSpaceSize(Handle*, const Network* network, size_t* bytes) {
@@ -127,9 +132,23 @@ CudnnStatus cudnnGetRNNTempSpaceSizes(Handle*, const Network* network, int mode,
                                       size_t* reserve_bytes) {
   if (network == nullptr || sequences == nullptr) return kCudnnBadParam;
   const size_t state_bytes = sequences->tokens * network->hidden * network->element_bytes();
-  const size_t saved_bytes = state_bytes * (network->gates + 1) * network->layers;
+  // For each token, a layer saves its output and its gates. A GRU has two sums for each gate, and
+  // an LSTM has its cell, and its output before any projection. The last output is the caller's.
+  const size_t gates = network->gates;
+  const size_t saved = 1 +
+                       (gates == 3   ? 6
+                        : gates == 4 ? 5
+                                     : 1) +
+                       (network->projection_elements() > 0);
+  const size_t saved_bytes = state_bytes * (saved * network->layers - network->directions);
   Output(reserve_bytes, mode == kTrainingMode ? saved_bytes : 0);
-  return Output(workspace_bytes, state_bytes * network->gates * network->directions);
+  // A copy of the weights, a little for each layer's products, and for each direction two copies of
+  // the input and a few states. How many states is a fit to what was measured.
+  const size_t weights = network->ElementsBefore(network->layers) * network->element_bytes();
+  const size_t input = sequences->tokens * network->inputs * network->element_bytes();
+  const size_t states = (gates + (network->directions == 2 ? 9 : 5)) * state_bytes / 2;
+  return Output(workspace_bytes, weights + network->layers * kLayerWorkspaceBytes +
+                                     network->directions * (2 * input + states));
 }
 
 SIMGPU_CUDNN_COMPUTE(cudnnRNNBackwardData_v8)

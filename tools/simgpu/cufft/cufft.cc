@@ -18,6 +18,7 @@ enum Status {
   kExecFailed = 6
 };
 constexpr int kNotSupported = 16;
+constexpr size_t kCodeBytes = 8 << 20;
 constexpr int kVersion = kCuda12 ? 11900 : 12900;
 
 struct Plan : Handle {
@@ -36,6 +37,23 @@ Status WithPlan(int handle, Action action) {
   if (plan == nullptr) return kInvalidPlan;
   action(*plan);
   return kSuccess;
+}
+
+int64_t LargestPrimeFactor(int64_t number) {
+  for (int64_t factor = 2; factor * factor <= number;) {
+    number % factor == 0 ? number /= factor : ++factor;
+  }
+  return number;
+}
+
+// How many times the work area must hold the data, as measured on an H100.
+size_t CopiesFor(int64_t length, bool is_real) {
+  const int64_t factor = LargestPrimeFactor(length);
+  // Bluestein's method works in two buffers of twice the length.
+  if (factor > 127 && length > 4096) return is_real ? 5 : 4;
+  // One kernel does the whole of a short transform, in shared memory.
+  if (is_real ? length <= 4096 && factor <= 5 : length <= 16384 && factor <= 17) return 0;
+  return is_real && length % 2 == 1 ? 2 : 1;
 }
 
 }  // namespace
@@ -80,8 +98,6 @@ Status cufftSetStream(int handle, CUstream stream) {
 
 Status cufftSetWorkArea(int handle) { return Find(handle) == nullptr ? kInvalidPlan : kSuccess; }
 
-// The work area holds the data once. cuFFT's manual allows up to eight times that, for lengths
-// with large prime factors.
 Status cufftXtMakePlanMany(int handle, int rank, const int64_t* lengths, const int64_t*, int64_t,
                            int64_t, cudaDataType input, const int64_t*, int64_t, int64_t,
                            cudaDataType output, int64_t batch, size_t* work_bytes) {
@@ -90,8 +106,15 @@ Status cufftXtMakePlanMany(int handle, int rank, const int64_t* lengths, const i
   if (lengths == nullptr || work_bytes == nullptr) return kInvalidValue;
   // A real signal's spectrum has half as many elements, each twice the size.
   *work_bytes = batch * std::min(ElementBytes(input), ElementBytes(output));
-  for (int i = 0; i < rank; ++i) *work_bytes *= lengths[i];
-  if (plan->caller_has_work_area) return kSuccess;
+  const bool is_real = ElementBytes(input) != ElementBytes(output);
+  size_t copies = 0;
+  for (int i = 0; i < rank; ++i) {
+    *work_bytes *= lengths[i];
+    copies = std::max(copies, CopiesFor(lengths[i], is_real));
+  }
+  *work_bytes *= copies;
+  if (LoadCode(kCodeBytes) != CUDA_SUCCESS) return kAllocFailed;
+  if (plan->caller_has_work_area || copies == 0) return kSuccess;
   return OpenHandle(*plan, *work_bytes) == CUDA_SUCCESS ? kSuccess : kAllocFailed;
 }
 

@@ -8,8 +8,7 @@
 namespace gpuwatch::simgpu {
 namespace {
 
-// It has a cuBLAS handle inside.
-constexpr size_t kHandleBytes = 4 * kMiB;
+constexpr size_t kCodeBytes = 32 * kMiB;
 constexpr int kVersion = kCuda12 ? 11900 : 12900;
 
 // Tolerances and the like, which have no bearing on memory.
@@ -33,7 +32,7 @@ CusolverStatus cusolverGetVersion(int* version) {
 }
 
 CusolverStatus cusolverDnCreate(Handle** handle) {
-  const CUresult result = CreateHandle(handle, kHandleBytes);
+  const CUresult result = CreateHandle(handle, BlasHandleBytes(), kCodeBytes);
   if (result == CUDA_SUCCESS) return kCusolverSuccess;
   return result == CUDA_ERROR_OUT_OF_MEMORY ? kCusolverAllocFailed : kCusolverNotInitialized;
 }

@@ -32,13 +32,21 @@ CUresult StartContext(CUcontext context) {
 void StopContext(CUcontext context) {
   if (!context->active.exchange(false)) return;
   FreeAllocationsOf(context);
-  RefundDevice(context->device, SharedState()->context_bytes);
+  const uint64_t code_bytes = context->has_code.exchange(false) ? SharedState()->code_bytes : 0;
+  RefundDevice(context->device, SharedState()->context_bytes + code_bytes);
 }
 
 CUresult CurrentContext(CUcontext& context) {
   RETURN_IF_ERROR(CheckActive(Top()));
   context = Top()->owner;
   return CheckActive(context);
+}
+
+CUresult LoadFirstKernels(CUcontext context) {
+  if (context->has_code || context->has_code.exchange(true)) return CUDA_SUCCESS;
+  const CUresult result = ChargeDevice(context->device, SharedState()->code_bytes);
+  context->has_code = result == CUDA_SUCCESS;
+  return result;
 }
 
 CUresult CheckContext() {

@@ -13,6 +13,7 @@ struct CUctx_st {
   bool primary = false;
   CUcontext owner = this;  // of its allocations; for a green context, the primary one
   std::atomic<bool> active = false;
+  std::atomic<bool> has_code = false;
   std::atomic<int> attachments = 1;
   std::atomic<unsigned> flags = 0;
   std::atomic<uint32_t> enabled_peers = 0;
@@ -23,6 +24,9 @@ namespace gpuwatch::simgpu {
 
 // Takes the context's memory from its device.
 CUresult StartContext(CUcontext context);
+
+// Takes what a context grows by with its first kernel, unless it has already.
+CUresult LoadFirstKernels(CUcontext context);
 
 // Returns that memory, and frees the allocations that belong to the context.
 void StopContext(CUcontext context);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <vector>
 
 #include "tools/simgpu/driver/visible_devices.h"
@@ -61,7 +62,11 @@ void RefundDevice(CUdevice device, uint64_t bytes) { Refund(GpuOf(device), bytes
 extern "C" CUresult cuInit(unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (forked) return CUDA_ERROR_NOT_INITIALIZED;
-  static const CUresult result = Initialize();
+  // The real driver reads the variable again after it has found no device.
+  static constinit std::mutex mutex;
+  static constinit CUresult result = CUDA_ERROR_NO_DEVICE;
+  const std::lock_guard lock(mutex);
+  if (result == CUDA_ERROR_NO_DEVICE) result = Initialize();
   return result;
 }
 

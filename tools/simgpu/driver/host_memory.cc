@@ -1,7 +1,12 @@
+#include <cstdio>
+#include <cstdlib>
+
 #include "tools/simgpu/driver/address_space.h"
 #include "tools/simgpu/driver/allocations.h"
 #include "tools/simgpu/driver/context.h"
 #include "tools/simgpu/driver/devices.h"
+#include "tools/simgpu/state/ledger.h"
+#include "tools/simgpu/state/state.h"
 
 // Pinned and managed memory is ordinary host memory. No kernel runs, so managed pages never migrate
 // and take nothing from the device.
@@ -13,8 +18,18 @@ CUresult AllocateOnHost(size_t size, Kind kind, CUdeviceptr& address) {
   RETURN_IF_ERROR(CurrentContext(context));
   if (size == 0) return CUDA_ERROR_INVALID_VALUE;
   RETURN_IF_ERROR(MapHostMemory(size, address));
-  AddAllocation({address, size, kind, context->device, context},
-                [address, size] { ReleaseAddresses(address, size); });
+  static constinit std::atomic<size_t> all_managed = 0;
+  const size_t managed = kind == Kind::kManaged ? size : 0;
+  State& state = *SharedState();
+  if ((all_managed += managed) > FreeBytes(state, GpuOf(context->device)) && managed > 0 &&
+      !state.oversubscribes) {
+    fputs("gpuwatch: more managed memory was asked for than the card has free\n", stderr);
+    abort();
+  }
+  AddAllocation({address, size, kind, context->device, context}, [address, size, managed] {
+    ReleaseAddresses(address, size);
+    all_managed -= managed;
+  });
   return CUDA_SUCCESS;
 }
 

@@ -44,6 +44,24 @@ CUresult Launch(CUfunction function, CUstream stream, void** extra) {
 
 extern "C" {
 
+// These describe a tensor to a kernel, which is never run.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType, cuuint32_t, void*,
+                                const cuuint64_t*, const cuuint64_t*, const cuuint32_t*,
+                                const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  return Output(map, CUtensorMap{});
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType, cuuint32_t, void*,
+                                 const cuuint64_t*, const cuuint64_t*, const int*, const int*,
+                                 cuuint32_t, cuuint32_t, const cuuint32_t*, CUtensorMapInterleave,
+                                 CUtensorMapSwizzle, CUtensorMapL2promotion,
+                                 CUtensorMapFloatOOBfill) {
+  return Output(map, CUtensorMap{});
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap* map, void*) { return Output(map, CUtensorMap{}); }
+
 CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
                         unsigned, unsigned, CUstream stream, void**, void** extra) {
   return Launch(function, stream, extra);

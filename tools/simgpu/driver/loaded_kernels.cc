@@ -46,9 +46,11 @@ void* OwnerOf(CUfunction kernel) {
 
 CUresult LoadKernel(CUfunction kernel) {
   const State* state = SharedState();
-  if (state == nullptr || state->kernel_bytes == 0) return CUDA_SUCCESS;
+  if (state == nullptr || state->kernel_bytes + state->code_bytes == 0) return CUDA_SUCCESS;
   CUcontext context = nullptr;
   RETURN_IF_ERROR(CurrentContext(context));
+  RETURN_IF_ERROR(LoadFirstKernels(context));
+  if (state->kernel_bytes == 0) return CUDA_SUCCESS;
   auto& kernels = PerProcess<Kernels>();
   const std::lock_guard lock(kernels.mutex);
   Copy& copy = kernels.loaded[kernel][context];

@@ -14,6 +14,9 @@ struct CUlib_st {
 namespace gpuwatch::simgpu {
 namespace {
 
+// About what one of Triton's takes.
+constexpr size_t kModuleBytes = 64 << 10;
+
 CUresult CheckFile(const char* path) {
   if (path == nullptr) return CUDA_ERROR_INVALID_VALUE;
   return access(path, R_OK) == 0 ? CUDA_SUCCESS : CUDA_ERROR_FILE_NOT_FOUND;
@@ -31,7 +34,7 @@ extern "C" {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   if (module == nullptr || image == nullptr) return CUDA_ERROR_INVALID_VALUE;
   CUdeviceptr address = 0;
-  RETURN_IF_ERROR(AllocateOnDevice(kGranule, Kind::kModule, address));
+  RETURN_IF_ERROR(AllocateOnDevice(kModuleBytes, Kind::kModule, address));
   return Output(module, Pointer<CUmodule>(address));
 }
 

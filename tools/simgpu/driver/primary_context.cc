@@ -33,6 +33,15 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* retained, CUdevice device) {
   return Output(retained, &primary.context);
 }
 
+// NVIDIA's runtime gets this from a private table, and makes it current before it retains it.
+CUresult gpuwatchPrimaryContext(CUcontext* context, CUdevice device) {
+  RETURN_IF_ERROR(CheckDevice(device));
+  auto& primary = PerDevice<Primary>(device);
+  const std::lock_guard lock(primary.mutex);
+  if (!primary.context.active) primary.context.device = device;
+  return Output(context, &primary.context);
+}
+
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   RETURN_IF_ERROR(CheckDevice(device));
   auto& primary = PerDevice<Primary>(device);

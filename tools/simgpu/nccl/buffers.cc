@@ -9,6 +9,7 @@
 namespace gpuwatch::simgpu::nccl {
 namespace {
 
+constexpr size_t kAloneBytes = 388 * kMiB - kCommunicatorBytes;
 constexpr size_t kPairBytes = 544 * kMiB - kCommunicatorBytes;
 constexpr size_t kRingBytes = 688 * kMiB - kCommunicatorBytes;
 constexpr size_t kPeerBytes = 32 * (10 + 2) * kMiB;  // 32 channels, each to receive and to send
@@ -34,7 +35,7 @@ Buffers::~Buffers() {
 }
 
 bool Buffers::ConnectRing(int ranks) {
-  return ranks < 2 || Take(ranks == 2 ? kPairBytes : kRingBytes, ring_);
+  return Take(ranks < 2 ? kAloneBytes : ranks == 2 ? kPairBytes : kRingBytes, ring_);
 }
 
 bool Buffers::ConnectPeer(int peer) {

@@ -46,7 +46,9 @@ uint64_t NewId() {
 // Takes its memory on the selected GPU.
 Status Open(Communicator** result, uint64_t id, int rank, int ranks) {
   auto made = std::make_unique<Communicator>();
-  if (OpenHandle(*made, kCommunicatorBytes) != CUDA_SUCCESS) return kCudaError;
+  constexpr size_t kCodeBytes = 176 << 20;
+  if (LoadCode(kCodeBytes) != CUDA_SUCCESS || OpenHandle(*made, kCommunicatorBytes) != CUDA_SUCCESS)
+    return kCudaError;
   made->id = id;
   made->rank = rank;
   made->peers.resize(ranks);

@@ -49,6 +49,8 @@ const char* ncclGetErrorString(Status status) {
 
 Status ncclMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (EnsureContext() != CUDA_SUCCESS) return kCudaError;
+  if (LoadedDriver().cuMemAlloc(address, bytes) == CUDA_SUCCESS) return kSuccess;
+  // The real one asks again, in another way.
   return LoadedDriver().cuMemAlloc(address, bytes) == CUDA_SUCCESS ? kSuccess : kCudaError;
 }
 

@@ -61,12 +61,14 @@ struct State {
   int capability;  // 86 for compute capability 8.6
   int multiprocessors;
   uint64_t context_bytes;
+  uint64_t code_bytes;  // which a context takes besides, with its first kernel
   uint64_t kernel_bytes;
   int nvml_attach_millis;
   bool reversed_order;
   bool hidden_pids;
   bool mps;
   bool host_pages;
+  bool oversubscribes;
   bool convolution_workspace;
 
   std::atomic<bool> fused_attention;        // such a kernel has been launched

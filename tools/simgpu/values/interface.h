@@ -11,6 +11,8 @@ namespace gpuwatch::simgpu {
 // Integers and booleans steer programs. Floats do so only as a few scores or a scale, and
 // computing more of them would run the model on the CPU.
 inline constexpr int64_t kMostIntegers = 1 << 20;
+// For a list such as a graph's edges, or a mask over it, and only while its values are known.
+inline constexpr int64_t kMostIndexes = 1 << 24;
 inline constexpr int64_t kMostFloats = 1 << 12;
 
 // In rising order, so that a result is as certain as the least of its inputs.

@@ -61,7 +61,8 @@ bool MayHaveValues(const Tensor& tensor) {
 
 Elements ElementsToForget(const Tensor& tensor) {
   const pytorch::Storage& storage = *tensor.storage();
-  return IsSmall(tensor) ? Elements(tensor) : Elements(storage.address(), storage.bytes());
+  return IsSmall(tensor) || IsIndexList(tensor) ? Elements(tensor)
+                                                : Elements(storage.address(), storage.bytes());
 }
 
 bool UsesGpu(std::span<const Value> arguments) {
@@ -184,9 +185,10 @@ std::unique_ptr<pytorch::Context> Before(const pytorch::Call& call) {
 bool IsWorthComputing(const TwinCall& twin, std::span<const Value> results) {
   return std::ranges::all_of(results, [&](const Value& value) {
     const Tensor* result = value.tensor();
-    return result == nullptr ||
-           (IsOnGpu(*result) && IsSmall(*result) &&
-            (twin.inputs() != Certainty::kUnknown || pytorch::IsInteger(result->dtype())));
+    if (result == nullptr) return true;
+    if (!IsOnGpu(*result)) return false;
+    if (!IsSmall(*result)) return twin.inputs() >= Certainty::kDrawn && IsIndexList(*result);
+    return twin.inputs() != Certainty::kUnknown || pytorch::IsInteger(result->dtype());
   });
 }
 

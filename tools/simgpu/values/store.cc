@@ -11,6 +11,8 @@ namespace {
 
 // Past this, nothing more is kept: a quantised model is thousands of small integer tensors.
 constexpr size_t kMostKeptBytes = 128 << 20;
+// Long lists have their own share, so that they leave the small tensors theirs.
+constexpr size_t kMostKeptOfLists = 512 << 20;
 constexpr size_t kBytesBetweenSweeps = 16 << 20;
 
 struct DropWeakly {
@@ -19,6 +21,8 @@ struct DropWeakly {
 using WeakStorage = std::unique_ptr<pytorch::Storage, DropWeakly>;
 
 struct Block {
+  [[nodiscard]] bool is_list() const { return size > kMostIntegers * sizeof(int64_t); }
+
   WeakStorage storage;
   size_t size;
   bool unknowable = false;
@@ -36,7 +40,7 @@ struct Store {
   }
 
   Blocks::iterator Retire(Blocks::iterator block) {
-    kept_bytes -= block->second.bytes.size();
+    Clear(block->second);
     retired.push_back(std::move(block->second.storage));
     return blocks.erase(block);
   }
@@ -66,7 +70,10 @@ struct Store {
 
   bool MakeRoom(Block& block) {
     if (!block.bytes.empty()) return true;
-    if (block.unknowable || kept_bytes + block.size > kMostKeptBytes) return false;
+    const bool fits = block.is_list() ? kept_of_lists + block.size <= kMostKeptOfLists
+                                      : kept_bytes - kept_of_lists + block.size <= kMostKeptBytes;
+    if (block.unknowable || !fits) return false;
+    if (block.is_list()) kept_of_lists += block.size;
     kept_bytes += block.size;
     block.bytes.resize(block.size);
     block.certainties.resize(block.size);
@@ -75,6 +82,7 @@ struct Store {
 
   void Clear(Block& block) {
     kept_bytes -= block.bytes.size();
+    if (block.is_list()) kept_of_lists -= block.bytes.size();
     block.bytes = std::vector<char>();
     block.certainties = std::vector<Certainty>();
   }
@@ -84,6 +92,7 @@ struct Store {
   // Destroying a storage may take Python's lock, so these are dropped with the mutex released.
   std::vector<WeakStorage> retired;
   size_t kept_bytes = 0;
+  size_t kept_of_lists = 0;  // a part of those
   size_t sweep_at_blocks = 0;
   size_t sweep_at_bytes = 0;
 };

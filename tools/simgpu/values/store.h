@@ -12,7 +12,7 @@
 // storage's values go when its memory does.
 namespace gpuwatch::simgpu::values {
 
-inline constexpr size_t kMostStorageBytes = kMostIntegers * sizeof(int64_t);
+inline constexpr size_t kMostStorageBytes = kMostIndexes * sizeof(int64_t);
 
 // Where some elements lie. They are read and written in the order of a contiguous tensor's.
 class Elements {

@@ -36,10 +36,7 @@ Reference Convert(const Value& twin, pytorch::Dtype dtype) {
   return std::move(kCopy.Run(*kCopy.KernelForAnyDevice(), arguments)[0]);
 }
 
-}  // namespace
-
-bool IsSmall(const Tensor& tensor) {
-  const int64_t most = pytorch::IsInteger(tensor.dtype()) ? kMostIntegers : kMostFloats;
+bool HasAtMost(const Tensor& tensor, int64_t most) {
   const size_t item_bytes = pytorch::ItemBytes(tensor.dtype());
   const pytorch::Storage* storage = tensor.storage();
   if (tensor.count() > most || item_bytes == 0 || storage == nullptr) return false;
@@ -50,11 +47,30 @@ bool IsSmall(const Tensor& tensor) {
           tensor.storage_offset() * item_bytes + Elements(tensor).Extent() <= storage->bytes());
 }
 
+}  // namespace
+
+bool IsSmall(const Tensor& tensor) {
+  return HasAtMost(tensor, pytorch::IsInteger(tensor.dtype()) ? kMostIntegers : kMostFloats);
+}
+
+// Attention's masks have more dimensions, and quantised weights have narrower types.
+bool IsIndexList(const Tensor& tensor) {
+  using enum pytorch::Dtype;
+  const pytorch::Dtype dtype = tensor.dtype();
+  return (dtype == kBool || dtype == kInt32 || dtype == kInt64) && tensor.sizes().size() <= 2 &&
+         HasAtMost(tensor, kMostIndexes);
+}
+
 std::optional<TwinCall> TwinCall::Of(const Operator& op, std::span<const Value> arguments) {
   bool possible = op.cpu_kernel != nullptr;
   for (size_t i = 0; i < arguments.size() && possible; ++i) {
     ForEachTensor(arguments[i], [&](const Tensor& tensor) {
-      possible = possible && IsSmall(tensor) && (IsOnGpu(tensor) || !op.parameters[i].written);
+      const bool written = op.parameters[i].written;
+      const auto is_known = [&] {
+        return written || !IsOnGpu(tensor) || HasValues(tensor.storage()->address());
+      };
+      possible = possible && (IsSmall(tensor) || (IsIndexList(tensor) && is_known())) &&
+                 (IsOnGpu(tensor) || !written);
     });
   }
   if (!possible) return std::nullopt;

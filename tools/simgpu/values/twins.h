@@ -32,6 +32,8 @@ inline constexpr char kByteOfLargeFloats = 0x44;
 
 // Whether it may have values.
 bool IsSmall(const pytorch::Tensor& tensor);
+// Whether it may have values though it isn't small, if they follow from known ones.
+bool IsIndexList(const pytorch::Tensor& tensor);
 
 // A call on the GPU, copied before it runs so that it can be repeated on the CPU.
 class TwinCall {
