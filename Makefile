@@ -20,7 +20,8 @@
 # make test-wheel      install from the wheel and from a git URL
 # make pack-gpu        build and pack what `make test-gpu` needs on another machine
 # make test-gpu        the tests on a real GPU; builds nothing
-# make published       repeat figures that others measured on real GPUs; PUBLISHED=NAME for some
+# make test-reference  compare the simulated H100 with a real one; REFERENCE=SET for a part
+# make published       repeat figures that others measured on other cards; PUBLISHED=NAME for some
 # make bench           measure the cost; PREBUILT=1 on a machine that can't build, BENCH=NAME for one
 
 VERSION := 0.1.0

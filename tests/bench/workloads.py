@@ -90,6 +90,36 @@ def step_cost(steps=3000):
     }
 
 
+def generate_cost(rounds=20):
+    """Seconds for 8 tokens from 1.1 billion weights: unwatched, watched, and by PyTorch's recorder."""
+    import torch
+    import transformers as hf
+
+    sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_hidden_layers": 22}
+    config = hf.LlamaConfig(num_attention_heads=32, num_key_value_heads=4, **sizes)
+    with torch.device("cuda"):
+        model = hf.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    prompt = torch.randint(3, 32000, (1, 128), device="cuda")
+
+    def seconds():
+        start = time.thread_time()
+        model.generate(prompt, min_new_tokens=8, max_new_tokens=8, pad_token_id=0)
+        torch.cuda.synchronize()
+        return time.thread_time() - start
+
+    seconds()
+    from switch import watch
+
+    times = {"off": [], "ours": [], "theirs": []}
+    for _ in range(int(rounds)):
+        for mode, results in times.items():
+            watch(mode == "ours")
+            recording = "all" if mode == "theirs" else None
+            torch.cuda.memory._record_memory_history(recording, stacks="python", max_entries=100_000)
+            results.append(seconds())
+    return {mode: middle_mean(results) for mode, results in times.items()}
+
+
 def hook_loop():
     loop = ctypes.CDLL(f"{os.environ['BUILD']}/tests/hook_loop.so")
     loop.Threads.restype = ctypes.c_double

@@ -17,6 +17,7 @@ FIRST = [
     "test_questions.py",
     "test_pinned_census.py",
     "test_reference_on_hardware.py",
+    "test_cost_on_hardware.py",
     "test_real_clients.py",
     "test_scenarios.py",
     "test_pytorch.py",

@@ -1,4 +1,4 @@
-# Not a part of `make test`: it is slow, and needs bitsandbytes. PUBLISHED=flux runs some rows.
+# Not a part of `make test`: it is slow, and needs bitsandbytes. PUBLISHED=timm runs some rows.
 .PHONY: published
 published: libraries-environment
 	@$(MAKE) all

@@ -122,6 +122,18 @@ TEST_F(JudgeTest, ValuesThatCannotBeComparedAreUnchecked) {
   EXPECT_EQ(Judged().effect, Effect::kUnchecked);
 }
 
+TEST_F(JudgeTest, ARealGpuComputesWhatTheCpuCannotAndTheCpuStandsInForIt) {
+  ComputeOtherwise();
+  before.computed_on_gpu = after.computed_on_gpu = RunOf(json::object(), Ending::kOutOfMemory);
+  EXPECT_EQ(Judged().effect, Effect::kRounding);
+  EXPECT_FALSE(Judged().on_gpu);
+  before.usual.gpus[0].in_use = 20 * kGiB;
+  EXPECT_EQ(Judged().effect, Effect::kUnchecked);
+  before.computed_on_gpu = after.computed_on_gpu = ComputedAs({3, 4});
+  EXPECT_EQ(Judged().effect, Effect::kRounding);
+  EXPECT_TRUE(Judged().on_gpu);
+}
+
 TEST_F(JudgeTest, TwoUpdatesSayNothingOfADifferenceThatComesLater) {
   after.usual = RunOf({{"streams", {{kWeights, Stream(7, /*first=*/1)}}}});
   EXPECT_EQ(Judged().effect, Effect::kUnchecked);
