@@ -149,7 +149,7 @@ class Machine:
 
     def gpus_for(self, spec, command, env):
         """The same for a command that ends before the test goes on."""
-        is_script = command[0] == sys.executable and str(command[1]).endswith(".py")
+        is_script = command[0] == sys.executable and "".join(map(str, command[1:2])).endswith(".py")
         return self.gpus(spec, self.env | env if is_script and ON_HARDWARE else None)
 
     def prepare(self, command, env, watched=True):

@@ -56,12 +56,12 @@ class Ledger {
   uint32_t AllocateTensor(const SiteKey& key, uint64_t address, Bytes bytes, capture::Millis now) {
     const Lock lock(mutex_);
     const uint32_t site = SiteIndex(key);
-    if (site != kNoSite) AppendToTail({address, bytes, now, site});
+    if (site != kNoSite) AppendToTail(address, bytes, now, site);
     return site;
   }
   void FreeTensor(uint64_t address, capture::Millis now) {
     const Lock lock(mutex_);
-    AppendToTail({address, 0, now});
+    AppendToTail(address, 0, now, 0);
   }
 
   // A driver's free can fail, so it is recorded afterwards. By then another thread may have been
@@ -114,12 +114,15 @@ class Ledger {
     const uint32_t* known = site_indices_.Find(hash);
     return known ? *known : AddSite(key, hash);
   }
-  void AppendToTail(const capture::TailEntry& entry) REQUIRES(mutex_) {
+  void AppendToTail(uint64_t address, Bytes bytes, capture::Millis now, uint32_t site)
+      REQUIRES(mutex_) {
     if (tail_room_ == 0 && !MakeRoomInTail()) [[unlikely]] {
       return;
     }
     const uint64_t appended = tail_.appended;
-    tail_entries_[appended % capture::kTailLength] = entry;
+    tail_entries_[appended % capture::kTailLength] = {address, bytes, now, site};
+    // The next lock would otherwise wait for this line.
+    __builtin_prefetch(&tail_entries_[(appended + 4) % capture::kTailLength], 1);
     capture::Publish(tail_.appended, appended + 1);
     if (--tail_room_ == 0) (void)FoldTail();
   }

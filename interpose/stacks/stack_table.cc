@@ -58,18 +58,20 @@ StackId StackTable::AddNode(const Node& node) {
 }
 
 uint32_t StackTable::Recall(uint64_t fingerprint) const {
-  for (const size_t way : {0, 1}) {
+  for (size_t way = 0; way < kWays; ++way) {
     const uint64_t entry = cache_[fingerprint % kCacheSize ^ way].load(std::memory_order_acquire);
     if ((entry ^ fingerprint) >> kValueBits == 0) return entry & ((1 << kValueBits) - 1);
   }
   return 0;
 }
 
+// The newest goes first, and the oldest of its set is forgotten.
 uint32_t StackTable::Remember(uint64_t fingerprint, StackId id, uint8_t note) {
   const uint32_t value = id | note << kIdBits;
-  const size_t home = fingerprint % kCacheSize;
-  const uint64_t displaced = cache_[home].exchange(fingerprint >> kValueBits << kValueBits | value);
-  if (displaced != 0) cache_[home ^ 1] = displaced;
+  uint64_t entry = fingerprint >> kValueBits << kValueBits | value;
+  for (size_t way = 0; way < kWays && entry != 0; ++way) {
+    entry = cache_[fingerprint % kCacheSize ^ way].exchange(entry);
+  }
   return value;
 }
 

@@ -43,6 +43,9 @@ class StackTable {
  private:
   // An entry packs a stack's id, four bits about it, and the top of its fingerprint.
   static constexpr size_t kCacheSize = 1 << 15;
+  // Fingerprints depend on addresses, and reading a stack again costs a hundred times as much as
+  // recalling it. With smaller sets, a few busy stacks could evict each other for a whole run.
+  static constexpr size_t kWays = 8;
   static constexpr int kIdBits = 24;
   static constexpr int kValueBits = kIdBits + 4;
   [[nodiscard]] uint32_t Recall(uint64_t fingerprint) const;
@@ -72,7 +75,7 @@ class StackTable {
   PythonFrame frames_[capture::kMaxFrames + 1] GUARDED_BY(mutex_);
   char file_[4096] GUARDED_BY(mutex_);
   char name_[1024] GUARDED_BY(mutex_);
-  std::atomic<uint64_t> cache_[kCacheSize];
+  alignas(64) std::atomic<uint64_t> cache_[kCacheSize];
 };
 
 }  // namespace gpuwatch

@@ -59,7 +59,9 @@ def step():
 def generate():
     """In several processes, since one may be slow for its whole life."""
     costs = [workload("generate_cost") for _ in range(int(os.environ.get("PROCESSES", "8")))]
-    ours, theirs = (sorted(cost[mode] / cost["off"] - 1 for cost in costs) for mode in ["ours", "theirs"])
+    ours, theirs = (
+        sorted(cost[mode] / cost["off"] - 1 for cost in costs) for mode in ["ours", "theirs"]
+    )
     plain = sorted(cost["off"] * 1000 for cost in costs)
     share = statistics.median(ours) / statistics.median(theirs)
     figure = f"{share:.2f} ({statistics.median(ours):.1%} against {statistics.median(theirs):.0%})"
@@ -281,7 +283,18 @@ def fix():
 
 
 print("On", "this machine's GPU" if HAS_GPU else "the simulated GPU")
-BENCHMARKS = [tensors, step, generate, launch, start, short_processes, threads, footprint, report, census]
+BENCHMARKS = [
+    tensors,
+    step,
+    generate,
+    launch,
+    start,
+    short_processes,
+    threads,
+    footprint,
+    report,
+    census,
+]
 for benchmark in [*BENCHMARKS, job, top, commands, files, checkpoints, fit, verdicts, fix, spill]:
     if benchmark.__name__ in (sys.argv[2:] or [benchmark.__name__]):
         benchmark()

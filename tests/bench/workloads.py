@@ -115,7 +115,9 @@ def generate_cost(rounds=20):
         for mode, results in times.items():
             watch(mode == "ours")
             recording = "all" if mode == "theirs" else None
-            torch.cuda.memory._record_memory_history(recording, stacks="python", max_entries=100_000)
+            torch.cuda.memory._record_memory_history(
+                recording, stacks="python", max_entries=100_000
+            )
             results.append(seconds())
     return {mode: middle_mean(results) for mode, results in times.items()}
 

@@ -135,7 +135,7 @@ def test_a_kernel_takes_its_memory_once_when_it_is_looked_up_or_launched(machine
     """
     )
     result = machine.preload(script, spec="1GiB,kernel=300MiB")
-    assert result.stdout == "0 300, 0 300, 0 300, 0 600, 2 600, 2 600, 0 -2, 0 298, ", result
+    assert result.stdout == "0 300, 0 300, 0 300, 0 600, 2 600, 2 600, 0 0, 0 300, ", result
     assert [(oom["call"], place(oom)) for oom in result.report()["ooms"]] == [
         ("cuModuleGetFunction", marked(script, "look up")),
         ("cuLaunchKernel", marked(script, "launch")),

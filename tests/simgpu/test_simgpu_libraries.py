@@ -120,7 +120,7 @@ NCCL_BUFFERS = """if True:
 
 
 def nccl_mib(spec):
-    result = simulate(spec, sys.executable, "-c", NCCL_BUFFERS)
+    result = simulate(f"{spec},context=0b", sys.executable, "-c", NCCL_BUFFERS)
     assert result.returncode == 0, result.stderr
     return [int(line) for line in result.stdout.split()]
 

@@ -69,8 +69,8 @@ def test_a_busy_gpu_has_no_room_for_a_context():
     assert [result["set_device_1"], result["set_device_0"]] == [OUT_OF_MEMORY, 0]
     idle, busy = result["cards"]
     assert idle["name"] == "Simulated GPU"
-    assert (idle["mib"], idle["processes"]) == ([16384, 64, 300, 16020], [["self", 300]])
-    assert (busy["mib"], busy["processes"]) == ([16384, 64, 16100, 220], [["no process", 16100]])
+    assert (idle["mib"], idle["processes"]) == ([16384, 0, 300, 16084], [["self", 300]])
+    assert (busy["mib"], busy["processes"]) == ([16384, 0, 16100, 284], [["no process", 16100]])
 
 
 def test_hidden_pids():

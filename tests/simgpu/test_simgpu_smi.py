@@ -49,7 +49,8 @@ def test_a_process_sees_itself():
         query = "nvidia-smi --query-compute-apps=pid,used_memory --format=csv,noheader,nounits"
         print(json.dumps([os.getpid(), subprocess.getoutput(query)]))"""
     pid, output = last_json(simulate("t4", sys.executable, "-c", program))
-    assert output == f"{pid}, 136"
+    # 136 MiB, less the 15% that come with the first kernel.
+    assert output == f"{pid}, 114"
 
 
 def test_a_gpu_that_is_not_there_is_an_error_of_the_program():

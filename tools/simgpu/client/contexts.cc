@@ -19,7 +19,8 @@ thread_local int selected_device;
 // This also checks the ordinal, and fails in a forked child, which may have inherited a held lock.
 CUresult PrimaryOf(int device, CUcontext& context) {
   const CUresult result = StartDriver();
-  return result == CUDA_SUCCESS ? LoadedDriver().primary_context(&context, device) : result;
+  return result == CUDA_SUCCESS ? LoadedDriver().private_table->primary_context(&context, device)
+                                : result;
 }
 
 CUresult Retain(int device) {

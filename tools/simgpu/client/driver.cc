@@ -29,9 +29,7 @@ void Load() {
   resolve("", 0, CU_GET_PROC_ADDRESS_DEFAULT);
   resolve("cuGetProcAddress", 11030, CU_GET_PROC_ADDRESS_DEFAULT);
 
-  driver.primary_context =
-      reinterpret_cast<decltype(driver.primary_context)>(dlsym(library, "gpuwatchPrimaryContext"));
-  bool complete = driver.primary_context != nullptr;
+  bool complete = true;
 #define SIMGPU_RESOLVE(name, version)                        \
   driver.name = reinterpret_cast<decltype(driver.name)>(     \
       resolve(#name, version, CU_GET_PROC_ADDRESS_DEFAULT)); \
@@ -54,6 +52,9 @@ void Load() {
 void Start() {
   int version = 0;
   start_result = LoadDriver();
+  if (start_result == CUDA_SUCCESS)
+    start_result = driver.cuGetExportTable(reinterpret_cast<const void**>(&driver.private_table),
+                                           &PrivateTable::kId);
   if (start_result == CUDA_SUCCESS) start_result = driver.cuDriverGetVersion(&version);
   if (start_result == CUDA_SUCCESS) start_result = driver.cuInit(0);
 }

@@ -3,6 +3,8 @@
 
 #include <cuda.h>
 
+#include "tools/simgpu/driver/private_table.h"
+
 // How the runtime and the other libraries reach the driver. Each has a copy of its own and takes
 // the route that NVIDIA's do: dlopen, one dlsym, then the resolver.
 namespace gpuwatch::simgpu {
@@ -18,6 +20,7 @@ namespace gpuwatch::simgpu {
   X(cuCtxGetDevice, 2000)                                       \
   X(cuCtxGetLimit, 3010)                                        \
   X(cuCtxGetStreamPriorityRange, 5050)                          \
+  X(cuGetExportTable, 3000)                                     \
   X(cuCtxGetCurrent, 4000)                                      \
   X(cuCtxPopCurrent, 4000)                                      \
   X(cuCtxPushCurrent, 4000)                                     \
@@ -116,7 +119,7 @@ struct Driver {
   SIMGPU_DRIVER_CALLS(SIMGPU_MEMBER)
   SIMGPU_DRIVER_STREAM_CALLS(SIMGPU_MEMBER)
 #undef SIMGPU_MEMBER
-  CUresult (*primary_context)(CUcontext* context, CUdevice device);
+  const PrivateTable* private_table;  // once the driver has started
 };
 
 // The runtime's cudaErrorInsufficientDriver, which has no name among the driver's results.

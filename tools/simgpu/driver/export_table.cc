@@ -3,12 +3,16 @@
 #include <cstring>
 
 #include "tools/simgpu/driver/common.h"
+#include "tools/simgpu/driver/private_table.h"
 #include "tools/simgpu/state/notes.h"
 
 namespace gpuwatch::simgpu {
 
 // NVIDIA's private tables are not imitated, so a library with its own runtime stops here.
-extern "C" CUresult cuGetExportTable(const void** table, const CUuuid*) {
+extern "C" CUresult cuGetExportTable(const void** table, const CUuuid* id) {
+  static constexpr PrivateTable kOurs = {PrimaryContextOf};
+  if (id != nullptr && memcmp(id, &PrivateTable::kId, sizeof(*id)) == 0)
+    return Output(table, &kOurs);
   if (table != nullptr) *table = nullptr;
   // These go on without it. torch.profiler starts CUPTI even for CPU activities, and NVRTC asks
   // whenever it compiles.

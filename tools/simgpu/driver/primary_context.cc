@@ -2,6 +2,7 @@
 
 #include "tools/simgpu/driver/context.h"
 #include "tools/simgpu/driver/devices.h"
+#include "tools/simgpu/driver/private_table.h"
 
 struct CUgreenCtx_st {
   CUctx_st view;
@@ -18,6 +19,14 @@ struct Primary {
 
 }  // namespace
 
+CUresult PrimaryContextOf(CUcontext* context, CUdevice device) {
+  RETURN_IF_ERROR(CheckDevice(device));
+  auto& primary = PerDevice<Primary>(device);
+  const std::lock_guard lock(primary.mutex);
+  if (!primary.context.active) primary.context.device = device;
+  return Output(context, &primary.context);
+}
+
 extern "C" {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* retained, CUdevice device) {
@@ -31,15 +40,6 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* retained, CUdevice device) {
   }
   ++primary.references;
   return Output(retained, &primary.context);
-}
-
-// NVIDIA's runtime gets this from a private table, and makes it current before it retains it.
-CUresult gpuwatchPrimaryContext(CUcontext* context, CUdevice device) {
-  RETURN_IF_ERROR(CheckDevice(device));
-  auto& primary = PerDevice<Primary>(device);
-  const std::lock_guard lock(primary.mutex);
-  if (!primary.context.active) primary.context.device = device;
-  return Output(context, &primary.context);
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
