@@ -16,14 +16,15 @@ bool ReportIfNews(const Run& run, int pid, Printed& printed, Page& page) {
 // A program that did real work after its last OOM died of something else.
 bool WentOn(const Process& process) {
   constexpr int64_t kCleanUp = 20;
-  // A library may take much memory of its own on the way out, as JAX does to compile what reads a
-  // result that failed.
-  const bool only_tensors = process.oom->request == Request::kTensor;
+  // JAX raises its error only when the result is read. Until then it goes on compiling, and making
+  // the small arrays that index and sum that result.
+  const bool raises_late = process.oom->client == Client::kJax;
   const auto allocations = [&](const View& view) {
     int64_t count = 0;
     for (const Memory& memory : view.ledgers) {
       for (const Site& site : memory.sites) {
-        if (!only_tensors || site.layer == Layer::kTensor) count += site.allocated.count;
+        const bool is_work = site.layer == Layer::kTensor && site.peak_bytes >= kMiB;
+        count += is_work || !raises_late ? site.allocated.count : 0;
       }
     }
     return count;

@@ -91,7 +91,7 @@ def step_cost(steps=3000):
 
 
 def generate_cost(rounds=20):
-    """Seconds for 8 tokens from 1.1 billion weights: unwatched, watched, and by PyTorch's recorder."""
+    """Seconds for 8 tokens from 1.1 billion weights: plain, watched, and by PyTorch's recorder."""
     import torch
     import transformers as hf
 

@@ -50,7 +50,7 @@ def forms_of_hooked_calls():
 
 def only_for_spilling():
     """Without --spill, a lookup of one of these gives the driver's own."""
-    text = '#include "interpose/hooks/spill_only.h"\n#define X(name) name\nGPUWATCH_SPILL_ONLY_HOOKS(X)'
+    text = '#include "interpose/hooks/spill_only.h"\n#define X(f) f\nGPUWATCH_SPILL_ONLY_HOOKS(X)'
     expanded = subprocess.check_output(["cpp", "-P", "-I", ROOT], input=text, text=True)
     return set(re.findall(r"\bcu[A-Z]\w+", expanded))
 

@@ -94,3 +94,16 @@ def test_grouped_products_and_cudnn_s_ctc_loss(machine):
     """)
     result = machine.preload(script, spec="h100")
     assert (result.status, result.stdout) == (0, "64 48\nCudnnCtcLossBackward0\n"), result
+
+
+def test_a_compiled_forward_pass_keeps_its_graph_so_pieces_are_not_advised(machine):
+    script = machine.script("""
+        import torch
+        layers = [torch.nn.Linear(1024, 4096), torch.nn.GELU(), torch.nn.Linear(4096, 1024)]
+        model = torch.compile(torch.nn.Sequential(*layers * 3).cuda(), backend="aot_eager")
+        x = torch.randn(65536, 1024, device="cuda")
+        model(x).sum().backward()
+    """)
+    result = machine.run(script, spec="4GiB")
+    assert "with gradients on" in " ".join(result.stderr.split()), result
+    assert result.causes == ["step-too-big"] and "split(" not in result.stderr

@@ -302,6 +302,21 @@ def test_only_jax_that_is_told_to_use_the_cpu_passes_the_check(machine, env, sta
     done = machine.gpuwatch("run", "--no-gpu", PYTHON, script, env=env)
     assert done.returncode == status, done.stderr
     assert status != 0 or done.stdout == "8.0\n"
+    if status == 3:
+        assert f"{script.name}:2  print(" in done.stderr and "JAX_PLATFORMS=cpu" in done.stderr
+        assert ".to(" not in done.stderr
+
+
+def test_small_work_before_the_error_is_read_is_not_going_on(machine):
+    script = machine.script("""
+        import jax, jax.numpy as jnp
+        result = jax.jit(lambda x: jnp.tanh(x @ x.T) @ x)(jnp.ones((65536, 64)))
+        indexes = [jnp.asarray(n) for n in range(30)]
+        print(result[indexes[0]].sum())
+    """)
+    result = machine.run(PYTHON, script, spec="4GiB", env=QUICK)
+    assert result.status == 1 and "went on" not in result.stderr, result
+    assert "The whole report is above" in result.stderr
 
 
 def test_fix_only_advises_an_edit(machine):
