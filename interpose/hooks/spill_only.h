@@ -27,7 +27,8 @@
   GPUWATCH_AND_PTSZ(X, cuStreamBeginCaptureToGraph) GPUWATCH_AND_PTSZ(X, cuStreamEndCapture) \
   X(cuMemGetAddressRange_v2) X(cuPointerGetAttribute) X(cuPointerGetAttributes) \
   X(cuPointerSetAttribute) X(cuCtxEnablePeerAccess) X(cuIpcGetMemHandle) \
-  X(cuMemExportToShareableHandle) X(cuMemGetHandleForAddressRange) X(cuMulticastBindAddr)
+  X(cuMemExportToShareableHandle) X(cuMemGetHandleForAddressRange) \
+  X(cuMulticastBindAddr) X(cuMulticastBindAddr_v2)
 // clang-format on
 
 namespace gpuwatch {

@@ -97,9 +97,10 @@ CUresult EndCapture(Function real, const Arguments& arguments) {
   return result;
 }
 
-template <size_t kAddress>
+// Where a call's forms have the address in different places, each is tried.
+template <size_t... kAddresses>
 CUresult Registers(Function real, const Arguments& arguments) {
-  FixMemoryAt(arguments.Get<Address>(kAddress));
+  (FixMemoryAt(arguments.Get<Address>(kAddresses)), ...);
   return Gated(real, arguments);
 }
 
@@ -133,7 +134,7 @@ constexpr Rule kRules[] = {
     {"cuMemRetainAllocationHandle", Registers<1>},
     {"cuMemGetHandleForAddressRange", Registers<1>},
     {"cuPointerSetAttribute", Registers<2>},
-    {"cuMulticastBindAddr", Registers<2>},
+    {"cuMulticastBindAddr", Registers<2, 3>},
     {"cuCtxCreate", MakesContext},
     {"cuGreenCtxCreate", MakesContext},
     {"cuStreamBeginCapture*", BeginCapture},

@@ -40,7 +40,8 @@ def measure(name, cases, prefix=SIMULATED, processes=1):
     with ThreadPoolExecutor(processes) as pool:
         rows = [json.loads(line) for lines in pool.map(shard, range(processes)) for line in lines]
     now, then = {row["name"]: row for row in rows}, real(name)
-    assert {case: now[case]["error"] for case in cases if now[case]["error"]} == {}
+    errors = {case: now[case]["error"] for case in cases if now[case]["error"]}
+    assert not errors, errors
     return [(then[case], now[case]) for case in cases]
 
 

@@ -128,7 +128,8 @@ def nccl_mib(spec):
 def test_nccl_takes_what_was_measured_on_hardware_and_gives_it_back():
     # docs/accuracy.md has the sources.
     assert [nccl_mib(f"{ranks}xa100-40")[::2] for ranks in (2, 4)] == [[544, 0], [688, 0]]
-    assert nccl_mib("8xh100")[1] / 1024 == pytest.approx(3.3, rel=0.05)
+    # The source counts from after the communicator was made, when NCCL's kernels are loaded.
+    assert (nccl_mib("8xh100")[1] - 176) / 1024 == pytest.approx(3.3, rel=0.05)
     # A run on two of these reserved 23.05 GiB, which leaves this much.
     assert nccl_mib("2xrtx3090")[0] < 24126 - 256 - 23.05 * 1024
 

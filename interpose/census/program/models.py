@@ -95,6 +95,8 @@ class Model:
         attention = field(field(self.module, "config"), "_attn_implementation_internal")
         table_sizes = (field(member, "num_embeddings") for member in members)
         known_attention = type(attention) is str and attention in ("eager", "sdpa")
+        # A wrapper, such as torch.compile's, has no mode of its own.
+        modes = (field(member, "training") for member in [*switched, self.module, *members])
         return {
             "path": self.place.path,
             "class_name": shown_class(type(self.module)),
@@ -106,7 +108,7 @@ class Model:
             "trainable_bytes": trainable,
             "optimized_bytes": updated,
             "half_bytes": halves,
-            "training": field(switched[0] if switched else self.module, "training") is True,
+            "training": next((mode for mode in modes if type(mode) is bool), False),
             "checkpointing": bool(switched),
             "vocabulary": max((n for n in table_sizes if type(n) is int), default=0),
             "attention": attention if known_attention else "",
