@@ -364,6 +364,7 @@ enum HeaderFlag : uint32_t {
   kLeftAtOnce = 1 << 14,   // by _exit, as a worker does, and `exit_status` is what it gave
   kUnknownJax = 1 << 15,   // its plugin's table isn't one that we can hook
   kMaySpill = 1 << 16,
+  kNotShared = 1 << 17,  // spilling made a call fail that shares memory with another process
   kMergedCode = 1 << 20,
 };
 

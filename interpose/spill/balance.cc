@@ -250,6 +250,8 @@ void Balance::CatchUpTally() {
 }
 
 void Balance::AfterFree() {
+  // Spares count against the run's limit, and this process may never end another step.
+  if (pages_.pieces.spare_bytes() > pages_.pieces.on_host()) pages_.pieces.ReleaseSpares();
   if (active()) PublishTotal();
 }
 

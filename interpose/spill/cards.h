@@ -21,8 +21,8 @@ struct Card {
   Pages pages GUARDED_BY(mutex);
   Balance balance GUARDED_BY(mutex){ordinal, pages};
   HashMap<Loan> loans GUARDED_BY(mutex);  // by ~handle
-  bool has_spilled GUARDED_BY(mutex) = false;
-  bool usable = false;  // set before anyone else can see the card
+  Bytes explained GUARDED_BY(mutex) = 0;  // what was needed at the last spill that was recorded
+  bool usable = false;                    // set before anyone else can see the card
 };
 
 // Null where this GPU can't spill, which the first call says.

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "interpose/base/clock.h"
+#include "interpose/base/say.h"
 #include "interpose/spill/driver_call.h"
 #include "interpose/tracker/driver.h"
 
@@ -72,7 +73,10 @@ Standstill::Standstill() {
   for (int device = 0; reached_ && device < driver::GpuCount(); ++device) {
     reached_ = Drain(device, deadline);
   }
-  given_up += !reached_;
+  if (!reached_ && ++given_up == kMostGivenUp) {
+    Say("the GPU can't be brought to rest, so what has spilled will stay where it is, which is "
+        "slower");
+  }
 }
 
 Standstill::~Standstill() {

@@ -14,14 +14,28 @@ constexpr Handle kToken = Handle{1} << 62;
 constinit std::atomic<Handle> tokens = 0;
 
 // `natively` asks the driver for ordinary memory.
+// The wait is outside the lock, since a kernel may be waiting for a thread that needs the lock.
+// During a capture nothing can be waited for, and a later call finishes the frees.
+void FinishFrees(Card& card) {
+  const auto [last, readers] = [&] {
+    const Lock lock(card.mutex);
+    return std::pair(card.pages.unfinished_free(), card.pages.readers());
+  }();
+  if (last == 0 || !AwaitWork(readers)) return;
+  const Lock lock(card.mutex);
+  card.balance.BeforeFree();
+  card.pages.FinishFrees(last);
+  card.balance.AfterFree();
+}
+
 template <typename Natively>
 CUresult AllocateBlock(Address& address, Bytes bytes, Natively natively) {
   Request request(driver::CurrentGpu(), bytes);
   Card* card = request.card();
   if (!card) return natively();
   const driver::RelaxedCapture relaxed;
+  FinishFrees(*card);
   const Lock lock(card->mutex);
-  card->pages.FinishFrees();
   const Block block = {bytes, request.context()};
   const auto in_pages = [&](Bytes room) UNDER_CALLERS_LOCK {
     const Address start = card->pages.MakeBlock(block, room, /*fixed=*/!request.is_movable());
@@ -39,6 +53,7 @@ CUresult AllocateBlock(Address& address, Bytes bytes, Natively natively) {
     // Another process may have taken the room meanwhile.
     if (result != CUDA_SUCCESS && !request.needs_card()) result = in_pages(0);
   }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && request.GiveUpMargin()) result = on_card();
   if (result == CUDA_SUCCESS) EndRequest();
   if (card->balance.active()) card->balance.AfterAllocation(RoomOnCard());
   return result;
@@ -72,15 +87,13 @@ CUresult AllocatePitched(PFN_cuMemAllocPitch_v3020 real, Address* address, size_
 }
 
 CUresult Free(PFN_cuMemFreeAsync_v11020 real, Address address, CUstream stream) {
-  const bool ours = AnyCard([&](Card& card) UNDER_CALLERS_LOCK {
-    if (!card.pages.BlockAt(address)) return false;
-    const driver::RelaxedCapture relaxed;
-    card.balance.BeforeFree();
-    const bool freed = card.pages.FreeBlock(address);
-    card.balance.AfterFree();
-    return freed;
-  });
-  return ours ? CUDA_SUCCESS : real(address, stream);
+  Card* owner = nullptr;
+  const bool ours = AnyCard(
+      [&](Card& card) UNDER_CALLERS_LOCK { return (owner = &card)->pages.FreeBlock(address); });
+  if (!ours) return real(address, stream);
+  const driver::RelaxedCapture relaxed;
+  FinishFrees(*owner);
+  return CUDA_SUCCESS;
 }
 
 CUresult Create(PFN_cuMemCreate_v10020 real, Handle* handle, size_t size,
@@ -110,6 +123,7 @@ CUresult Create(PFN_cuMemCreate_v10020 real, Handle* handle, size_t size,
       result = CUDA_SUCCESS;
     }
   }
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && request.GiveUpMargin()) result = on_card();
   if (card->balance.active()) card->balance.AfterAllocation(RoomOnCard());
   if (result != CUDA_SUCCESS) return result;
   const bool is_real = !request.is_movable() || piece.pages > kLargestPiece;

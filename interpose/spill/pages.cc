@@ -106,21 +106,16 @@ void Pages::Unmap(Address start, Bytes bytes) {
 bool Pages::FreeBlock(Address address) {
   Block* block = address ? blocks_.Find(address) : nullptr;
   if (!block || block->freed) return false;
-  if (AwaitWork(readers_)) {
-    Unmap(address, block->bytes);
-    blocks_.Erase(block);
-  } else {
-    block->freed = has_unfinished_frees_ = true;
-  }
+  block->freed = ++frees_;
   return true;
 }
 
-void Pages::FinishFrees() {
-  if (!has_unfinished_frees_ || !AwaitWork(readers_)) return;
-  has_unfinished_frees_ = false;
+void Pages::FinishFrees(uint64_t last) {
+  finished_frees_ = std::max(finished_frees_, last);
   blocks_.EraseIf([&](Address start, const Block& block) {
-    if (block.freed) Unmap(start, block.bytes);
-    return block.freed;
+    const bool is_done = block.freed != 0 && block.freed <= last;
+    if (is_done) Unmap(start, block.bytes);
+    return is_done;
   });
 }
 
@@ -133,7 +128,8 @@ void Pages::FreeBlocksOf(uint32_t context) {
 
 void Pages::Fix(Address address) {
   const Page* first = Find(address);
-  if (!first || first->fixed) return;
+  // A run of the program's own mappings may have grown since it was last fixed.
+  if (!first || (first->fixed && first->block)) return;
   for (const Bytes step : {-kPage, kPage}) {
     Page* page = nullptr;
     for (Address at = address; (page = Find(at)) && page->block == first->block; at += step) {

@@ -38,7 +38,7 @@ struct Page {
 struct Block {
   Bytes bytes;  // as asked for
   uint32_t context;
-  bool freed;  // during a capture, so it has yet to be unmapped
+  uint64_t freed;  // 0, or its place among the frees, until it has been unmapped
 };
 
 // Its owner does the locking.
@@ -48,10 +48,14 @@ class Pages {
 
   // Puts as much as `room` of it on the card, and the rest on the host. 0 if it can't.
   [[nodiscard]] Address MakeBlock(const Block& block, Bytes room, bool fixed);
-  // False if no block starts here.
+  // Only marks it, since a kernel may still be using it. False if no block starts here.
   bool FreeBlock(Address address);
   void FreeBlocksOf(uint32_t context);
-  void FinishFrees();
+  // The latest free, or 0 if all are finished. Once the work that was given by then is done, those
+  // up to it may be finished.
+  [[nodiscard]] uint64_t unfinished_free() const { return frees_ > finished_frees_ ? frees_ : 0; }
+  void FinishFrees(uint64_t last);
+  [[nodiscard]] uint64_t readers() const { return readers_; }
 
   // For a piece that the program has mapped, and for a range that it has unmapped.
   [[nodiscard]] bool Adopt(Address address, const Piece& piece, bool lent);
@@ -92,7 +96,8 @@ class Pages {
   uint64_t readers_;  // a bit for each GPU
   Address window_ = 0;
   int64_t count_ = 0;
-  bool has_unfinished_frees_ = false;
+  uint64_t frees_ = 0;
+  uint64_t finished_frees_ = 0;
   HashMap<Page> pages_;
   HashMap<Block> blocks_;
 };

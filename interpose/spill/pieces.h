@@ -36,6 +36,7 @@ class Pieces {
   // For a host piece that the program releases itself.
   void Disown(const Piece& piece);
   void ReleaseSpares();
+  [[nodiscard]] Bytes spare_bytes() const { return spare_bytes_; }
 
   [[nodiscard]] Bytes on_host() const { return on_host_; }
 

@@ -59,7 +59,7 @@ uint32_t Request::context() const {
 
 Bytes Request::Room() const {
   const bool has_pool = Retries(client_, capture::Request::kDevice);
-  const bool has_margin = !has_pool && bytes_ <= kLargestForLibrary;
+  const bool has_margin = has_margin_ || (!has_pool && bytes_ <= kLargestForLibrary);
   return RoomOnCard() + (has_margin ? capture::kSpillMargin : 0);
 }
 
@@ -98,15 +98,21 @@ void Request::RecordSpill(Bytes room) const {
 }
 
 bool Request::MaySpill(bool only_on_card) UNDER_CALLERS_LOCK {
-  if (!IsLastTry()) return false;
+  is_last_try_ = IsLastTry();
+  if (!is_last_try_) return false;
   const Bytes room = Room();
   const Bytes limit = OpenAllowance(*recorder_);
   const bool may_pin = card_->pages.pieces.MayPin(bytes_ - std::max<Bytes>(room, 0));
   if (Ledger* ledger = recorder_->ledgers.Open(IndexOf(ordinal_)))
     ledger->SetSpillLimit(limit, /*reached=*/!may_pin);
   if (!may_pin || (only_on_card && card_->pages.count() == 0)) return false;
-  const bool first = !std::exchange(card_->has_spilled, true);
-  if (first) RecordSpill(room);
+  // What first spilled may be a small part of what the program needs in the end.
+  const bool first = card_->explained == 0;
+  if (const Bytes needed = card_->pages.count() * kPage + bytes_;
+      needed >= card_->explained / 5 * 6) {
+    card_->explained = needed;
+    RecordSpill(room);
+  }
   card_->balance.Begin(/*announce=*/first);
   card_->balance.MakeRoom(bytes_ - room, only_on_card ? Heat::kHot : Heat::kState);
   return true;

@@ -19,6 +19,9 @@ class Request {
   [[nodiscard]] bool needs_card() const { return client_ == capture::Client::kNccl; }
   [[nodiscard]] uint32_t context() const;
 
+  // For a request that spilling couldn't serve. If this is its last try, it may now have the card's
+  // margin too, as it would without spilling.
+  [[nodiscard]] bool GiveUpMargin() { return has_margin_ = is_last_try_; }
   // What the card can give this request.
   [[nodiscard]] Bytes Room() const;
   // For a request that doesn't fit. False if it is to be refused. Otherwise colder pages have made
@@ -33,6 +36,8 @@ class Request {
   Recorder* recorder_ = nullptr;
   Card* card_ = nullptr;
   capture::Client client_ = capture::Client::kProgram;
+  bool is_last_try_ = false;
+  bool has_margin_ = false;
   const Ordinal ordinal_;
   const Bytes bytes_;
 };

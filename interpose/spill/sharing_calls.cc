@@ -5,6 +5,7 @@
 #include "interpose/base/say.h"
 #include "interpose/spill/cards.h"
 #include "interpose/tracker/driver.h"
+#include "interpose/tracker/recorder.h"
 
 namespace gpuwatch::spill {
 namespace {
@@ -50,6 +51,7 @@ CUresult Ask(Function real, Arguments... arguments) {
 void SayNotShared() {
   static constinit std::atomic<bool> said = false;
   if (said.exchange(true)) return;
+  if (Recorder* recorder = Recorder::IfStarted()) recorder->store.SetFlag(capture::kNotShared);
   Say("memory that may spill can't be shared with another process, so that call fails. Send a "
       "copy on the CPU, such as tensor.cpu(), or run without spilling.");
 }

@@ -58,7 +58,9 @@ bool Failures::Add(Failure failure, bool reports_giving_up) {
     Freeze(first ? capture::kFirstOom : capture::kLatestOom, number);
     return WorthReporting(SiteOf(failure), failure.time);
   }
-  if (failure.outcome == Outcome::kSpilled && store_.header().at_spill.failure == 0) {
+  const uint64_t frozen = store_.header().at_spill.failure;
+  if (failure.outcome == Outcome::kSpilled &&
+      (frozen == 0 || table_[frozen - 1].ordinal == failure.ordinal)) {
     Freeze(capture::kFirstSpill, number);
     return true;
   }

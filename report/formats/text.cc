@@ -188,6 +188,7 @@ void WriteWarning(const Run& run, const Finding& finding, Page& page) {
 
 void WriteJobLine(const Run& run, Page& page) {
   WriteExitLine(run, Lead(run), page);
+  if (const std::string spilled = SpillOfJob(run); !spilled.empty()) page.Wrap(spilled, 0);
   WriteProcesses(run, page);
 }
 

@@ -142,6 +142,7 @@ struct Process {
   std::vector<Failure> spills;   // for each GPU, the first request that went to the host
   std::optional<Failure> spill;  // the first of those
   std::shared_ptr<const View> at_spill;
+  Millis step_before_spill = 0;  // how long one took, or 0
   std::shared_ptr<const View> latest = std::make_shared<View>();
   std::shared_ptr<const View> at_peak = latest;
   std::shared_ptr<const View> shown = latest;

@@ -4,7 +4,6 @@
 #include "absl/strings/str_format.h"
 #include "report/analysis/roles.h"
 #include "report/analysis/spill.h"
-#include "report/libraries/pools.h"
 #include "report/prose/headline.h"
 #include "report/prose/words.h"
 
@@ -34,17 +33,17 @@ std::string Pace(const Process& process, const Memory& memory) {
   // The clock moves only every few milliseconds, and a simulated GPU takes no time.
   constexpr Millis kShortest = 10;
   const bool is_first = process.spill && process.spill->ordinal == memory.ordinal;
-  const auto now = is_first ? LastSteps(memory, process.spill->tick) : std::nullopt;
+  const auto now = is_first ? LastSteps(memory, process.spills.front().tick) : std::nullopt;
   if (process.simulation || !now || now->each() < kShortest) return "";
-  const auto before = LastSteps(process.at_spill->MemoryOf(memory.ordinal), 0);
-  if (!before || before->each() < kShortest) {
+  const Millis before = process.step_before_spill;
+  if (before < kShortest) {
     return " Its last steps took " + Seconds(now->each()) +
            " each. It spilled too early for a step without spilling to be timed.";
   }
   return absl::StrFormat(
       " Its last steps took %.1f times as long as before it spilled (%s, from %s).",
-      static_cast<double>(now->each()) / static_cast<double>(before->each()), Seconds(now->each()),
-      Seconds(before->each()));
+      static_cast<double>(now->each()) / static_cast<double>(before), Seconds(now->each()),
+      Seconds(before));
 }
 
 std::string OnHost(const Process& process, const Memory& memory) {
@@ -69,13 +68,11 @@ std::string OnHost(const Process& process, const Memory& memory) {
 
 std::string FirstSpillLine(const Process& process, const Failure& spill) {
   const Gpu* gpu = process.GpuOf(spill.ordinal);
-  const Bytes idle =
-      process.spill && process.spill->ordinal == spill.ordinal && spill.api != "cudaMalloc"
-          ? IdleFor(spill.client, process.at_spill->MemoryOf(spill.ordinal))
-          : 0;
-  const Bytes bytes = std::max(spill.requested - spill.driver_free.value_or(0) - idle, 2 * kMiB);
+  // An expandable segment grows by many calls, and this is only the first that didn't fit.
+  const bool is_part = spill.client == Client::kPyTorch && spill.api != "cudaMalloc";
+  const Bytes bytes = std::max(spill.requested - spill.driver_free.value_or(0), 2 * kMiB);
   return absl::StrCat(gpu ? ShortName(*gpu) : "the GPU", " is full at ", Place(*spill.stack),
-                      ", so ", Size(bytes),
+                      ", so ", is_part ? "what doesn't fit" : Size(bytes),
                       " is now in host memory. The program goes on, more slowly.");
 }
 
@@ -87,12 +84,28 @@ std::vector<std::string> SpillSummary(const Process& process) {
     const Bytes room = memory.peak_footprint - memory.spill.peak;
     const Memory& peak = process.at_peak->MemoryOf(card.gpu.ordinal);
     const bool finished = process.state == ProcessState::kExited && process.exit_status == 0;
-    lines.push_back(absl::StrCat(finished ? "It finished, and needed " : "So far it has needed ",
-                                 Size(std::max(memory.peak_footprint, peak.footprint())), " where ",
-                                 ShortName(card.gpu), " had room for ", Size(room), ".",
-                                 OnHost(process, memory), Pace(process, memory)));
+    lines.push_back(absl::StrCat(
+        finished                                  ? "It finished, and needed "
+        : process.state == ProcessState::kRunning ? "So far it has needed "
+                                                  : "By the time it stopped, it had needed ",
+        Size(std::max(memory.peak_footprint, peak.footprint())), " where ", ShortName(card.gpu),
+        " had room for ", Size(room), ".", OnHost(process, memory), Pace(process, memory)));
   }
   return lines;
+}
+
+std::string SpillOfJob(const Run& run) {
+  Bytes total = 0;
+  int64_t count = 0;
+  for (const Process& process : run.processes) {
+    Bytes own = 0;
+    for (const Memory& memory : process.latest->ledgers) own += memory.spill.peak;
+    total += own;
+    count += own > 0;
+  }
+  if (count < 2) return "";
+  return absl::StrCat(count, " processes spilled, and their peaks in host memory add up to ",
+                      Size(total), ".");
 }
 
 std::string WhyNotSpilled(const Process& process) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "report/model/process.h"
+#include "report/model/run.h"
 
 namespace gpuwatch {
 
@@ -13,6 +13,8 @@ std::string FirstSpillLine(const Process& process, const Failure& spill);
 
 // For each GPU that has spilled: what the program needed, and what was on the host.
 std::vector<std::string> SpillSummary(const Process& process);
+// Empty unless several processes spilled.
+std::string SpillOfJob(const Run& run);
 
 // For a process that ran out of memory: why spilling didn't save it, or else that it might. Empty
 // if there is nothing to say.

@@ -33,6 +33,7 @@ Notes LoadNotes(const std::filesystem::path& capture) try {
   if (saved.contains("latest")) notes.latest = saved["latest"].get<Reading>();
   saved.at("sources").get_to(notes.sources);
   if (saved.contains("cells")) saved["cells"].get_to(notes.cells);
+  notes.step_before_spill = saved.value("step_before_spill", 0);
   notes.command = saved.value("command", "");
   notes.command_status = saved.value("command_status", 0);
   saved.at("cpu_request").get_to(notes.cpu_request);
@@ -50,6 +51,7 @@ void SaveNotes(const std::filesystem::path& capture, const Notes& notes) {
   if (notes.command_status != 0) saved["command_status"] = notes.command_status;
   if (!notes.cells.empty()) saved["cells"] = notes.cells;
   if (notes.at_oom) saved["at_oom"] = *notes.at_oom;
+  if (notes.step_before_spill > 0) saved["step_before_spill"] = notes.step_before_spill;
   if (notes.at_spill) saved["at_spill"] = *notes.at_spill;
   if (notes.latest) saved["latest"] = *notes.latest;
   // A full disk must not cost the report, nor the notes that are already there.

@@ -16,6 +16,7 @@ struct Notes {
   std::map<std::string, Reading> at_context;  // by UUID
   std::optional<Reading> at_oom;
   std::optional<Reading> at_spill;
+  capture::Millis step_before_spill = 0;  // how long one took, or 0
   std::optional<Reading> latest;
   std::map<std::string, Source> sources;  // the user's files, which a fix is about to change
   std::map<std::string, Cell> cells;      // by file name

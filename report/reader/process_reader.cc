@@ -197,7 +197,7 @@ void AddCensusAtOom(CaptureFile& file, StackReader& stacks, const Process& proce
   }
 }
 
-// The memory as it stood when the process first spilled, or null.
+// The memory as it stood at the spill that explains the most, or null.
 std::shared_ptr<View> ReadSpill(CaptureFile& file, StackReader& stacks, Process& process) {
   auto ledgers = process.spill ? ReadFrozenLedgers(file, stacks, capture::kFirstSpill,
                                                    file.header().at_spill.failure)
@@ -238,6 +238,7 @@ const Reading* ReadingFor(const Gpu& gpu, Moment moment, const Notes& notes) {
 void ApplyNotes(const Notes& notes, Process& process) {
   process.cpu_request = notes.cpu_request;
   process.host_free = notes.host_free;
+  process.step_before_spill = notes.step_before_spill;
   process.command_status = notes.command_status;
   if (process.simulation) process.simulation = notes.simulation;
   const auto& reading = process.oom && notes.at_oom ? notes.at_oom : notes.latest;

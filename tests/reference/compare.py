@@ -88,7 +88,7 @@ def models():
 
 def verdicts():
     def is_no_yes(row):
-        card = f"h100,size={row['at_the_limit']['room'] + row['outside']}b"
+        card = f"h100,size={row['at_the_limit']['room']}b"
         command = [GPUWATCH, "fit", "--gpu", card, "--format", "json", sys.executable]
         done = subprocess.run([*command, HERE / "one_case.py", row["name"]], capture_output=True)
         return row["name"], json.loads(done.stdout)["fits"] != "yes"

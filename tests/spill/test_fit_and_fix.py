@@ -41,6 +41,19 @@ def test_fit_gives_null_past_the_limit(machine):
 
 
 @pytest.mark.simulated_only
+def test_it_is_not_offered_to_a_program_that_shares_a_tensor(machine):
+    script = machine.script("""
+        import contextlib, torch
+        with contextlib.suppress(RuntimeError):
+            torch.ones(8, device="cuda").untyped_storage()._share_cuda_()
+        torch.ones(300 << 20, device="cuda")
+    """)
+    done = machine.gpuwatch("fit", "--gpu", "1GiB", "--format", "json", sys.executable, script)
+    answer = json.loads(done.stdout)
+    assert (answer["fits"], answer["spill_bytes"]) == ("no", None)
+
+
+@pytest.mark.simulated_only
 def test_fix_offers_it_where_no_safe_change_is_enough(machine):
     text = ask(machine, "fix", "--gpu", "600MiB")
     assert text.index("gpuwatch run --spill") < text.index("What was tried"), text

@@ -68,6 +68,7 @@ def test_each_rank_spills_by_itself_and_one_says_so(machine):
     result = machine.run(*launcher, PROGRAMS / "trains.py", "ddp", options=SPILL, spec="2x2GiB")
     assert (result.status, len(first_lines(result))) == (0, 1), result
     assert [gpu["spill"]["peak_bytes"] > 0 for gpu in result.report()["gpus"]] == [True, True]
+    assert "2 processes spilled" in result.stderr
 
 
 @both_allocators
@@ -133,6 +134,43 @@ def test_cupy_frees_its_pool_first(machine):
     result = machine.run(script, options=SPILL, spec=SMALL, env=env)
     assert (result.status, result.stdout) == (0, "True\n"), result
     assert spill_of(result)["peak_bytes"] < GiB
+
+
+def test_the_cause_is_of_what_the_program_needed_most_for(machine):
+    code = """
+    empty(room - 100)
+    kept = []
+    for _ in range(room // 28):
+        kept.append(torch.empty(16 << 20, device="cuda"))  # blamed
+    """
+    script = machine.script(EMPTY + code)
+    result = machine.run(script, options=SPILL, spec=SMALL)
+    assert (result.status, len(first_lines(result))) == (0, 1), result
+    finding = result.report()["findings"][0]
+    assert place(finding) == marked(script) and "kept" in result.stderr, result
+
+
+@both_allocators
+def test_what_fits_without_spilling_fits_at_the_limit(machine, env):
+    script = machine.script(EMPTY + "    empty(room - 60)")
+    result = machine.run(script, options=["--spill", "--spill-limit=10MiB"], spec=SMALL, env=env)
+    assert result.status == 0 and result.report()["ooms"] == [], result
+
+
+@pytest.mark.simulated_only
+def test_what_a_process_has_freed_is_there_for_another(machine):
+    script = machine.script("""
+        import subprocess, sys
+        from driver import *
+        use()
+        address, size = arguments(1500 * MiB)
+        print(alloc(address, size), flush=True)
+        check(cuda.cuMemFree_v2(address._obj))
+        if len(sys.argv) == 1:
+            subprocess.run([sys.executable, __file__, "child"])
+    """)
+    result = machine.run(script, options=["--spill", "--spill-limit=1.5GiB"], spec="1GiB")
+    assert result.stdout == "0\n0\n", result
 
 
 def test_past_the_limit_the_program_gets_its_usual_error(machine):

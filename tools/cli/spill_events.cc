@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "interpose/capture/patience.h"
@@ -54,7 +55,11 @@ void FollowSpill(CaptureFile& file, bool is_first) {
     observer.emplace(file, NvmlFor, capture::kOtherGpusMillis);
     options.observe = [&](CaptureFile& read, const Process& process, Notes& notes) {
       observer->AddTo(notes, process, /*at_oom=*/false);
-      if (!notes.at_spill) notes.at_spill = notes.latest;
+      if (!notes.at_spill && process.spill) {
+        notes.at_spill = notes.latest;
+        const auto steps = LastSteps(process.latest->MemoryOf(process.spill->ordinal), 0);
+        notes.step_before_spill = steps ? steps->each() : 0;
+      }
       SaveNotes(read.path(), notes);
     };
   }
@@ -69,7 +74,9 @@ void FollowSpill(CaptureFile& file, bool is_first) {
   }
   if (!is_first) return;
   Printed printed(file.path().parent_path(), process.run);
+  std::set<Ordinal> told;
   for (const Failure& spill : process.spills) {
+    if (!told.insert(spill.ordinal).second) continue;
     // The ranks of a job spill at the same line, and one of them says so for all.
     const std::string identity = absl::StrCat("spill ", Place(*spill.stack), " ",
                                               process.rank ? 0 : static_cast<int>(spill.ordinal));

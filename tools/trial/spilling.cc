@@ -61,6 +61,7 @@ std::optional<Spilling> TrySpilling(Trials& trials, TrialPlan plan, const Measur
   if (run.ending != Ending::kFinished || run.errors_caught > 0) return std::nullopt;
   Spilling spilling = {.bytes = run.seen.skipped_growth};
   for (const Process& process : run.run->processes) {
+    if (process.Has(capture::kNotShared)) return std::nullopt;
     const auto traffic = run.seen.host_traffic.find(process.pid);
     for (const Memory& memory : process.latest->ledgers) {
       spilling.bytes += memory.spill.peak;

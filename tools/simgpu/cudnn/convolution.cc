@@ -25,7 +25,8 @@ struct Shape : Convolution {
 // filter has enough tiles to do without.
 int64_t PartialSumBytes(const Shape& shape) {
   constexpr int64_t kMultiprocessors = 132;
-  if (shape.is_grouped()) return 0;
+  // Some layers of volumes took a few MiB for this, but the largest of whole networks took none.
+  if (shape.is_grouped() || shape.input.is_volume) return 0;
   const int64_t rows = shape.filter.sizes[0];
   const int64_t columns =
       shape.channels() < 8 ? shape.channels() * shape.filter.positions() : shape.channels();
