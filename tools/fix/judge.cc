@@ -174,7 +174,7 @@ class Hearing {
 
   // The GPU may be too full even for a program that spills, and a small one then still has the CPU.
   Evidence ByValues(bool in_other_pieces) {
-    const Evidence first = ComputedOn(baseline_.HasGpu(), in_other_pieces);
+    Evidence first = ComputedOn(baseline_.HasGpu(), in_other_pieces);
     if (!baseline_.HasGpu() || first.method == Evidence::kValues) return first;
     const Evidence second = ComputedOn(/*on_gpu=*/false, in_other_pieces);
     return second.method == Evidence::kValues ? second : first;
