@@ -124,8 +124,8 @@ def test_standard_input_reaches_every_trial(machine, piped):
     text = "0\n" * 100_000 + str(20 * GiB)
     with machine.script(text, "input").open() as file:
         options = {"input": text} if piped else {"stdin": file}
-        env = {"GPUWATCH_SPILL_LIMIT": "8GiB"}
-        status, answer = fit(machine, "-c", code, gpu="t4", env=env, **options)
+        machine.env["GPUWATCH_SPILL_LIMIT"] = "8GiB"
+        status, answer = fit(machine, "-c", code, gpu="t4", **options)
     assert (status, answer["runs"]) == (3, 3) and answer["spill_bytes"] > 5 * GiB
     assert answer["needs_bytes"] == pytest.approx(20 * GiB, rel=0.02)
 
