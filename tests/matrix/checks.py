@@ -124,7 +124,7 @@ def test_the_simulation_serves_this_build(machine):
         print(x.is_pinned())
     """)
     result = machine.preload(PYTHON, script)
-    assert result.stdout == "Simulated GPU 8 0 16320 True\nTrue\n", result
+    assert result.stdout == "Simulated GPU 8 0 16384 True\nTrue\n", result
     (line,) = result.own_lines
     assert line.startswith("gpuwatch: used GPU 0")
 
