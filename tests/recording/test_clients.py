@@ -19,6 +19,14 @@ BINDINGS = """
 """
 
 
+def install_pool(machine, module):
+    """Puts the stand-in for a framework's pool where that framework's module would be."""
+    library = machine.folder / "site-packages" / module
+    library.parent.mkdir(parents=True)
+    shutil.copy(native("retrying_pool.so"), library)
+    return library
+
+
 def bindings(machine, code):
     pytest.importorskip("cuda.bindings")
     return machine.script(BINDINGS + code)
@@ -255,9 +263,7 @@ def test_only_a_known_version_of_jax_s_plugin_is_wrapped(
     ],
 )
 def test_pools_that_retry_and_cannot_be_seen_into(machine, module, name, setting):
-    library = machine.folder / "site-packages" / module
-    library.parent.mkdir(parents=True)
-    shutil.copy(native("retrying_pool.so"), library)
+    library = install_pool(machine, module)
     script = machine.script(f"""
         import sys
         from driver import *
@@ -278,9 +284,7 @@ def test_pools_that_retry_and_cannot_be_seen_into(machine, module, name, setting
 
 
 def test_cupy_recovers_from_a_failure_to_pin(machine):
-    library = machine.folder / "site-packages/cupy/cuda/pinned_memory.cpython-312.so"
-    library.parent.mkdir(parents=True)
-    shutil.copy(native("retrying_pool.so"), library)
+    library = install_pool(machine, "cupy/cuda/pinned_memory.cpython-312.so")
     script = machine.script(f"""
         import sys
         from driver import *
@@ -299,9 +303,7 @@ def test_cupy_recovers_from_a_failure_to_pin(machine):
 
 
 def test_a_pool_that_cannot_be_seen_into_is_a_cause_where_it_grows(machine):
-    library = machine.folder / "site-packages/cupy/cuda/memory.cpython-312.so"
-    library.parent.mkdir(parents=True)
-    shutil.copy(native("retrying_pool.so"), library)
+    library = install_pool(machine, "cupy/cuda/memory.cpython-312.so")
     script = machine.script(f"""
         from driver import *
         use()

@@ -50,6 +50,22 @@ Advice Advise(const Site& site) {
           "on every path, early returns too; or allocate it once, outside the loop"};
 }
 
+Finding NotFreed(const Site& site) {
+  const bool never = site.live.count == site.allocated.count;
+  return {.cause = Cause::kLeak,
+          .summary = absl::StrCat("this line allocates again and again, and the memory is ",
+                                  never ? "never" : "not always", " freed."),
+          .stack = site.stack,
+          .evidence = {absl::StrFormat("Of its %s, %s are still alive and hold %s. That grows %s a "
+                                       "call, and hasn't levelled off.",
+                                       Count(site.allocated.count, "allocation"),
+                                       never ? "all" : std::to_string(site.live.count),
+                                       Size(site.live.bytes),
+                                       Size(site.live.bytes / site.allocated.count))},
+          .fixes = {Advise(site),
+                    {"if the program needs them all at once, work through the data in parts"}}};
+}
+
 // The pool asks the driver only when it has no room, so what it gave out before is still in use.
 Finding PoolGrows(const Site& site) {
   const char* library = OpaquePoolOf(site);
@@ -78,24 +94,7 @@ std::optional<Claim> Leak(const Facts& facts) {
     }
   }
   if (!worst || !facts.GrowthMatters(worst->live.bytes)) return std::nullopt;
-  const bool never = worst->live.count == worst->allocated.count;
-  const Finding finding =
-      OpaquePoolOf(*worst)
-          ? PoolGrows(*worst)
-          : Finding{
-                .cause = Cause::kLeak,
-                .summary = absl::StrCat("this line allocates again and again, and the memory is ",
-                                        never ? "never" : "not always", " freed."),
-                .stack = worst->stack,
-                .evidence = {absl::StrFormat(
-                    "Of its %s, %s are still alive and hold %s. That grows %s a "
-                    "call, and hasn't levelled off.",
-                    Count(worst->allocated.count, "allocation"),
-                    never ? "all" : std::to_string(worst->live.count), Size(worst->live.bytes),
-                    Size(worst->live.bytes / worst->allocated.count))},
-                .fixes = {
-                    Advise(*worst),
-                    {"if the program needs them all at once, work through the data in parts"}}};
+  const Finding finding = OpaquePoolOf(*worst) ? PoolGrows(*worst) : NotFreed(*worst);
   const auto site = static_cast<uint32_t>(worst - facts.memory.sites.data());
   // Host memory has no card to be measured against.
   return Claim{finding, worst->layer == Layer::kDevice ? Standing::kAvoidable : Standing::kDecisive,
