@@ -75,7 +75,7 @@ test:
 	@scripts/setup build $(CACHE) $(TOOLKIT)
 	@$(MAKE) test-build sanitized WERROR=-Werror
 	$(BUILD)/tests/unit --gtest_brief=1
-	$(PYTHON) -m pytest -n $(shell nproc) $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest -n $(shell nproc) --dist worksteal $(PYTEST_FLAGS)
 test-long:
 	@$(MAKE) test PYTEST_FLAGS='-m long'
 test-build: all $(DEMO) $(TEST_PRODUCTS)

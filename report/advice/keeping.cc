@@ -93,13 +93,14 @@ std::vector<python::Call> JoinsOf(const Facts& facts, const census::Owner& owner
 
 // For a pile that is kept on the host, where the program goes on to use it on the GPU.
 Advice AndBackWhenJoined(const Facts& facts, const census::Owner& owner, Advice to_host) {
+  if (!to_host.applies || facts.process.gpus.size() != 1) return std::move(to_host).If(false);
   std::vector<Patch> patches = {to_host.patch};
   for (const python::Call& join : JoinsOf(facts, owner))
     patches.push_back(AddCall(join.passage, join.whole(), ".cuda()"));
   to_host.action = "on the CPU until they are joined: " + to_host.action;
   to_host.patch = python::Together(patches);
   to_host.cost = "It fills host memory instead, and costs a copy each time that they are joined.";
-  return std::move(to_host).If(patches.size() > 1 && facts.process.gpus.size() == 1);
+  return std::move(to_host).If(patches.size() > 1);
 }
 
 AdviceList ForOwner(const Facts& facts, const Pile& pile, const census::Owner& owner) {

@@ -116,8 +116,7 @@ Advice MixedPrecision(const Facts& facts, const StepSize& size) {
 }
 
 Advice InHalfPrecision(const Facts& facts, const std::string& what) {
-  const auto& shape = facts.now.shape;
-  const bool is_32_bit = facts.program.is_32_bit.value_or(!shape || shape->dtype == "float32");
+  const bool is_32_bit = facts.Is32Bit(/*otherwise=*/true);
   // A pipeline casts its VAE up by itself while it decodes.
   const census::Pipeline* pipeline = facts.program.pipeline;
   const bool is_halved = pipeline && std::ranges::any_of(pipeline->parts, [](const auto& part) {

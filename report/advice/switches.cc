@@ -54,9 +54,7 @@ std::string SavingValue(const Facts& facts, const Setting& setting, Knob knob) {
 Advice ByName(const Facts& facts, const Setting& setting) {
   const Hindsight& run = *facts.hindsight;
   const Bytes weights = run.Part(Role::kWeights);
-  // A model that is still being loaded isn't in the census, but the weight that didn't fit is.
-  const bool is_32_bit = facts.program.is_32_bit.value_or(facts.IsLoading() && facts.now.shape &&
-                                                          facts.now.shape->dtype == "float32");
+  const bool is_32_bit = facts.Is32Bit(/*otherwise=*/false);
   const Knob knob = setting.is_trainers ? Knob::kOther : KnobOf(setting.name);
   Advice fix = SetTo(setting, SavingValue(facts, setting, knob), kRounding);
   if (knob == Knob::kSmallOptimizer || knob == Knob::kQuantisation) fix.package = "bitsandbytes";

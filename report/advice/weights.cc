@@ -69,8 +69,7 @@ Advice InFourBits(const Facts& facts) {
 AdviceList AdviseOnWeights(const Facts& facts, Bytes weights) {
   const Program& program = facts.program;
   if (Advice fix = WithoutUpcast(facts); fix.applies) return {fix};
-  const bool is_32_bit =
-      program.is_32_bit.value_or(!facts.now.shape || facts.now.shape->dtype == "float32");
+  const bool is_32_bit = facts.Is32Bit(/*otherwise=*/true);
   AdviceList fixes = {LoadOntoCpu(*facts.now.stack, "and move to the GPU only what you need")
                           .If(facts.phase == Phase::kCheckpointLoad),
                       InHalfPrecision(facts, "the weights").Freeing(weights / 2)};

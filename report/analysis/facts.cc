@@ -109,6 +109,10 @@ bool Facts::IsUpdating() const {
          (is_librarys || weights == 0 || now.requested <= 2 * weights);
 }
 
+bool Facts::Is32Bit(bool otherwise) const {
+  return program.is_32_bit.value_or(now.shape ? now.shape->dtype == "float32" : otherwise);
+}
+
 bool Facts::IsLoading() const {
   const bool in_modules_constructor = phase == Phase::kOther && census &&
                                       !census->call.classes.empty() &&

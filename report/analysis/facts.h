@@ -56,6 +56,9 @@ struct Facts {
   [[nodiscard]] bool IsUpdating() const;
   // Whether the request was for a float32 copy of one of the 16-bit weights.
   [[nodiscard]] bool IsUpcasting() const;
+  // Whether the model's weights are float32. A model that is still being loaded isn't in the
+  // census, so the request that failed decides then, and `otherwise` if its type isn't known.
+  [[nodiscard]] bool Is32Bit(bool otherwise) const;
   // Whether the request was for a function that JAX has compiled, and for more than one array.
   [[nodiscard]] bool IsOfCompiledCall() const {
     return failure && failure->compiled && !failure->shape;

@@ -54,11 +54,12 @@ std::vector<ScriptLine> LinesThatStart(const Configuration& configuration) {
   for (const Frame* file : configuration.files) {
     const Source& lines = *file->source;
     for (size_t i = 0; i < lines.size() && file->file.ends_with(".sh") && !name.empty(); ++i) {
-      size_t column = lines[i].substr(0, lines[i].find('#')).find(name);
+      const std::string code = " " + lines[i].substr(0, lines[i].find('#'));
+      size_t column = code.find(name, 1);
       // "train.py" is a part of "pretrain.py" too.
-      if (column == std::string::npos ||
-          (column > 0 && !absl::StrContains(" \t/\"'", lines[i][column - 1])))
-        continue;
+      while (column != std::string::npos && !absl::StrContains(" \t/\"'", code[column - 1]))
+        column = code.find(name, column + 1);
+      if (column-- == std::string::npos) continue;
       const Position begin = At(i, column = std::min(lines[i].find(' ', column), lines[i].size()));
       for (; lines[i].ends_with('\\') && i + 1 < lines.size(); column = 0) ++i;
       std::smatch end;

@@ -183,3 +183,18 @@ def test_a_cards_capability_steers_pytorch(machine, card, capability, workspace,
     """)
     result = machine.preload(script, spec=card)
     assert json.loads(result.stdout or "null") == [capability, workspace, flash], result
+
+
+@pytest.mark.parametrize(("pins", "fits"), [(True, "tight"), (False, "yes")])
+def test_a_cache_that_fills_the_card_must_be_able_to_give_way(machine, pins, fits):
+    # The tensors never take over 2.6 of the 4 GiB, but the first one's segment stays in the cache.
+    script = machine.script(f"""
+        import torch
+        first = torch.empty(1100 << 20, dtype=torch.uint8, device="cuda")
+        del first
+        pin = torch.empty({pins} * (2 << 20), dtype=torch.uint8, device="cuda")
+        second = torch.empty(2600 << 20, dtype=torch.uint8, device="cuda")
+    """)
+    status, answer = fit(machine, script, gpu="4GiB")
+    assert (status, answer["fits"]) == (0, fits)
+    assert ("gaps in PyTorch's cache" in " ".join(answer["explanations"])) == pins

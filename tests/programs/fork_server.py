@@ -5,6 +5,8 @@ It answers with the exit status.
 """
 
 import ast
+import atexit
+import gc
 import json
 import os
 import runpy
@@ -38,6 +40,8 @@ def serve():
             os.chdir(folder)
             for number, name in enumerate([os.devnull, "stdout", "stderr"]):
                 os.dup2(os.open(name, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), number)
+            # Collecting every library's objects at exit would take longer than most scripts.
+            atexit.register(gc.freeze)
             return command
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
     os._exit(0)

@@ -116,6 +116,20 @@ TEST_F(JudgeTest, OtherTextShowsNothingIfOtherStepsWereSkipped) {
   EXPECT_EQ(Judged().effect, Effect::kUnchecked);
 }
 
+TEST_F(JudgeTest, LaterWeightsShowNothingIfOtherStepsWereSkipped) {
+  const auto ending_in = [](uint64_t digest) {
+    return RunOf({{"streams", {{kWeights, {{"digest", digest}, {"marks", {1, 2, digest}}}}}}});
+  };
+  before.usual = before.comparable = ending_in(7);
+  after.usual = after.comparable = ending_in(8);
+  after.usual.seen.skipped_steps = 5;
+  before.comparable.seen.skips = after.comparable.seen.skips = {2, 3};
+  EXPECT_TRUE(Judged().differing.contains(kWeights));
+  after.comparable.seen.skips = {1, 4};
+  EXPECT_THAT(Judged().sentence, HasSubstr("skipped other steps"));
+  EXPECT_TRUE(Judged().differing.empty());
+}
+
 TEST_F(JudgeTest, OnlyValuesShowRoundingAndSixteenBitsMayDifferMore) {
   ComputeOtherwise();
   after.computed = ComputedAs({3, 4.0005});

@@ -91,6 +91,23 @@ class Inquiry {
     return trials_.Run(plan, title);
   }
 
+  // Tries a smaller card where a run on the target would get a yes, but its cache nearly filled it.
+  void TryWithLess(const Command& command, Measurement& run) {
+    const Target& target = *answer_.target;
+    Target smaller = target;
+    for (size_t gpu = 0; gpu < smaller.spec.busy_bytes.size(); ++gpu)
+      smaller.spec.busy_bytes[gpu] += target.RoomOn(gpu) / 100 * trial::kLessPercent;
+    const bool was_nearly_full = std::ranges::any_of(run.gpus, [&](const GpuNeed& need) {
+      return !need.reserve &&
+             need.with_cache + need.contexts * need.context_bytes > smaller.RoomOn(need.gpu);
+    });
+    if (!was_nearly_full || run.sized_to_card || VerdictOf(run, target) != Fits::kYes) return;
+    const Measurement again =
+        Try(command, smaller.spec, absl::StrCat("with ", trial::kLessPercent, "% less memory"));
+    run.fails_with_less = again.RanOut();
+    if (again.ending == Ending::kInterrupted) run.seen.doubts.emplace_back("it was interrupted");
+  }
+
   // Runs the command again, and takes a census when it holds `census_at` bytes. If it ran out of
   // memory before, it now gets a roomy card.
   Measurement TryWithCensus(Bytes census_at, const std::string& title) {
@@ -153,6 +170,7 @@ class Inquiry {
       larger.card_bytes = std::min(larger.card_bytes, 2 * target.spec.card_bytes);
       run.sized_to_card = TookOtherAmounts(run, TryBriefly(larger, "on a larger card"));
     }
+    TryWithLess(command_, run);
     answer_.fits = VerdictOf(run, target);
     if (answer_.fits == Fits::kNo && run.ending == Ending::kOutOfMemory) MeasureWhatItLacks(target);
   }
@@ -204,7 +222,8 @@ class Inquiry {
     }
     // A program that caught an out-of-memory error may have gone on with a smaller batch, so this
     // number doesn't count as fitting.
-    if (measurement.errors_caught > 0) return {attempt, Probe::kOutOfMemory};
+    if (measurement.errors_caught > 0 || measurement.fails_with_less)
+      return {attempt, Probe::kOutOfMemory};
     if (!WhyUnreliable(measurement).empty()) return {attempt, Probe::kFailed};
     if (measurement.ending == Ending::kOutOfMemory) return {attempt, Probe::kOutOfMemory};
     Probe probe = {attempt};
@@ -232,10 +251,11 @@ class Inquiry {
       for (std::string& word : command) {
         absl::StrReplaceAll({{kHole, std::to_string(attempt->value)}}, &word);
       }
-      const Measurement& measurement = measurements.emplace_back(
+      Measurement& measurement = measurements.emplace_back(
           Try(command, attempt->real_size ? target.spec : trial::Roomy(target.spec),
               absl::StrCat("{} = ", attempt->value, " ",
                            attempt->real_size ? "on " + target.title : kRoomyTitle)));
+      if (attempt->real_size) TryWithLess(command, measurement);
       probes.push_back(ProbeOf(*attempt, measurement, measurements.front()));
       // Stop if no other number could help: memory leaks, the user interrupted, the command didn't
       // start, or the run can't be trusted.

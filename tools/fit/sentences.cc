@@ -168,6 +168,10 @@ Lines Explanations(const Answer& answer) {
                       answer.target ? answer.target->title : "even the largest named card",
                       " in about ", Count(answer.StepsLeft(), "more step"), ".");
     }
+  } else if (run.fails_with_less) {
+    lines.push_back(StrCat("It ran, but not with ", trial::kLessPercent,
+                           "% less memory, because of the gaps in PyTorch's cache. On a real card "
+                           "those can be that much larger."));
   } else if (answer.fits == Fits::kTight && answer.target) {
     lines.push_back(StrCat("It ran, but with less than ", trial::kSparePercent,
                            "% to spare, and a real card can need that much more."));

@@ -68,11 +68,21 @@ class Hearing {
       if (!may_run_) return Unchecked("the trials skipped other steps");
       before_ = FingerprintsOf(baseline_.Comparable());
       after_ = FingerprintsOf(candidate_.Comparable());
+      // Some loops skip other steps even by counts. Then only their first steps show anything.
+      skips_differ_ = baseline_.Comparable().seen.skips != candidate_.Comparable().seen.skips;
     }
     if (before_.unseen_kernels || after_.unseen_kernels) {
       return Unchecked("it runs kernels that gpuwatch can't follow, as torch.compile makes");
     }
     differing_ = Differing(before_, after_);
+    const auto at_once = [&](const std::string& place) {
+      return place != kText && DiffersAtOnce(before_, after_, place);
+    };
+    if (skips_differ_ && !differing_.empty() && !PlainlyDiffers() &&
+        std::ranges::none_of(differing_, at_once)) {
+      differing_.clear();
+      return Unchecked("the trials skipped other steps");
+    }
     if (!may_run_)
       return differing_.empty() && !HasChoice() ? ByFingerprints()
                                                 : Unchecked("it computes in another way");
@@ -139,10 +149,7 @@ class Hearing {
     if (differing_.contains(kText) || only_state) {
       DropUnsteady();
       if (differing_.contains(kText) || (only_state && differing_.contains(kBuffers))) {
-        // Some loops skip other steps each time, even by counts, and then print other lines.
-        if (skipped_ && !in_other_pieces &&
-            baseline_.Comparable().seen.skips != candidate_.Comparable().seen.skips)
-          return Unchecked("the trials skipped other steps");
+        if (skips_differ_ && !in_other_pieces) return Unchecked("the trials skipped other steps");
         return {kChangesResults,
                 Evidence::kFingerprints,
                 StrCat("It alters ", Differences(), "."),
@@ -260,6 +267,7 @@ class Hearing {
   const Conduct old_;
   const Conduct new_;
   bool skipped_ = false;
+  bool skips_differ_ = false;
   Fingerprints before_;
   Fingerprints after_;
   std::set<std::string> differing_;

@@ -66,6 +66,9 @@ struct Measurement {
   Bytes late_rise = 0;  // of what is held between steps, from the run's middle until near its end
   // It would have taken another amount on another card. One run may not be enough to tell.
   bool sized_to_card = false;
+  // It ran out of memory in another run, with kLessPercent less. The gaps in its cache are to
+  // blame.
+  bool fails_with_less = false;
 
   int64_t steps = 0;  // that really ran
   bool model_ran = false;

@@ -69,7 +69,8 @@ Fits VerdictOf(const Measurement& measurement, const GpuNeed& need, const Target
   if (LeastOf(need.needs(), measurement) > room) return Fits::kNo;
   // A program that sizes itself to the card leaves little to spare on any card, so that isn't held
   // against it.
-  const bool has_spare = need.needs() <= SafeShare(room) || measurement.sized_to_card;
+  const bool has_spare = measurement.sized_to_card ||
+                         (need.needs() <= SafeShare(room) && !measurement.fails_with_less);
   return ByItsEnding(measurement, has_spare ? Fits::kYes : Fits::kTight);
 }
 

@@ -16,6 +16,9 @@ std::string_view NameOf(Fits fits);
 // A yes must leave this much of the card unneeded, because the simulation may be that far out.
 inline constexpr int kSparePercent = 10;
 inline Bytes SafeShare(Bytes room) { return room / 100 * (100 - kSparePercent); }
+// The cache may use that spare part. A real card's cache can differ by a whole block, so the
+// program must then also run with this much less.
+inline constexpr int kLessPercent = 5;
 
 // Why the run's figures can't be trusted, as a clause. Empty if they can.
 std::string WhyUnreliable(const Measurement& measurement);

@@ -263,10 +263,13 @@ void gpuwatchFingerprintHollow(const Tensor* const* tensors, int64_t count) {
   if (gpuwatchStartTensorValues() == nullptr) return;
   Prints& prints = Prints::All();
   const Tensor& weight = *tensors[0];
-  Hash hash;
-  hash.Add(count == 1 ? ++fills : 0);
-  for (const Tensor* source : std::span(tensors + 1, count - 1)) hash.Add(FingerprintOf(*source));
-  const Print written = count == 2 ? PrintOfCopy(*tensors[1], weight) : Print{hash.value()};
+  const auto of_sources = [&] {
+    Hash hash;
+    hash.Add(count == 1 ? ++fills : 0);
+    for (const Tensor* one : std::span(tensors + 1, count - 1)) hash.Add(FingerprintOf(*one));
+    return Print{hash.value()};
+  };
+  const Print written = count == 2 ? PrintOfCopy(*tensors[1], weight) : of_sources();
   prints.Set(weight.storage(), prints.AfterWrite(weight, written));
 }
 

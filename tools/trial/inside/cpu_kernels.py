@@ -1,6 +1,6 @@
 """Computes on the CPU the operators that PyTorch has only for a GPU, or has there in another form.
 
-Each function is given the operator, and then the operator's own arguments.
+stand_in_for() gives a function that takes the operator, and then the operator's own arguments.
 """
 
 from __future__ import annotations

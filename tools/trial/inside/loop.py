@@ -160,7 +160,8 @@ class Epoch:
         left = self.length - self.position - 1 if self.length else LONGEST_SKIP
         period = loop.schedule.period()
         fewest = _FEWEST_OUTER_STEPS if loop.has_inner_loop else _FEWEST_STEPS
-        if loop.steps < fewest or left < period or not any(loop.work):
+        # A loader may serve work on the CPU, which has to be whole. Other loops use the GPU.
+        if loop.steps < fewest or left < period or self.reads_loader and not any(loop.work):
             return 0
         # Trials that are compared go by counts alone. To compute values, only training is skipped.
         if is_wanted("compare"):

@@ -7,10 +7,12 @@ something that an import could see, or an import does something that a forked co
 from __future__ import annotations
 
 import ast
+import atexit
 import builtins
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import re
 import stat
@@ -157,6 +159,12 @@ def _is_library(name: str) -> bool:
     return bool(spec and spec.origin and not (spec.has_location and _is_programs(spec.origin)))
 
 
+def end_quickly() -> None:
+    """For the command's own process, after which nothing runs. Python would spend a second or two
+    collecting the libraries' objects as it exits."""
+    atexit.register(gc.freeze)
+
+
 class _Learner:
     def __init__(self, in_child: bool) -> None:
         self._in_child = in_child
@@ -218,6 +226,7 @@ def learn(_: object) -> None:
         if command:
             hand_on(_VARIABLE, str(os.getpid()))
         _Learner(in_child=not command)
+        end_quickly()
 
 
 def check(preloaded: list[Import]) -> None:

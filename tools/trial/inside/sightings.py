@@ -108,6 +108,10 @@ def _visit(formulas: list[Formula], target: ast.expr | None, where: str, frame: 
 
 
 def _see_list(name: ast.expr, frame: FrameType) -> None:
+    visit = _current.visits[name] = _current.visits.get(name, 0) + 1
+    # An inner loop may add very many, and their number needn't be exact.
+    if visit > _MOST_VISITS and visit & (visit - 1):
+        return
     with tracer.variables(frame) as found, contextlib.suppress(Exception):
         gathered.see_list(name, eval(compiled(name), frame.f_globals, found))
 

@@ -96,3 +96,4 @@ def serve(_: object) -> None:
     _become_trial(request, descriptors[0], supervisor)
     _take_arguments(_command_of(request), _command_of(first))
     preloading.check(imports)
+    preloading.end_quickly()
