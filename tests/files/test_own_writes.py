@@ -163,3 +163,22 @@ def test_nftw_and_a_bare_statx_see_what_libc_s_own_would(machine, work):
     expected = machine.execute("sh", "-c", script, cwd=work / "plain").stdout
     seen = machine.gpuwatch("simulate", "t4", "sh", "-c", script, cwd=work / "layered").stdout
     assert seen == expected and "top/new/a 0 8 2 0 4" in seen
+
+
+@pytest.mark.parametrize("forbidden", ["", "1"])
+def test_an_installed_package_is_compiled_once_for_all_runs(machine, work, forbidden):
+    (installed := work / "site-packages").mkdir()
+    (installed / "package.py").touch()
+    (work / "own.py").touch()
+    code = (
+        "import sys; sys.addaudithook(lambda what, how: what == 'compile' and print(how[1]))\n"
+        "import package, own; print(sys.dont_write_bytecode)"
+    )
+    env = {"PYTHONPATH": f"{installed}:{work}", "PYTHONDONTWRITEBYTECODE": forbidden}
+    before = tree(work)
+    first, second = (
+        machine.gpuwatch("simulate", "1GiB", sys.executable, "-c", code, env=env).stdout.split()
+        for _ in range(2)
+    )
+    assert first == [str(installed / "package.py"), *second]
+    assert second == [str(work / "own.py"), str(bool(forbidden))] and tree(work) == before

@@ -57,8 +57,11 @@ std::optional<Spilling> TrySpilling(Trials& trials, TrialPlan plan, const Measur
   if (!whole.ReachedItsEnd() || whole.Fullest().reserve || lacking > Limit() || Interruption() != 0)
     return std::nullopt;
   const bool is_alone = whole.gpus.size() == 1 && whole.Fullest().contexts == 1;
-  if (is_alone && lacking > 0 && !trials.HasTimeFor(whole))
-    return Spilling{.bytes = lacking, .was_tried = false};
+  if (!trials.HasTimeFor(whole)) {
+    // It would still leave weights off the card, which may be what it failed from.
+    if (!whole.seen.shares_out_weights.empty()) return std::nullopt;
+    if (is_alone && lacking > 0) return Spilling{.bytes = lacking, .was_tried = false};
+  }
   plan.spills = true;
   const Measurement run = trials.RunOnce(plan, "as it is, with --spill");
   if (run.ending != Ending::kFinished || run.errors_caught > 0) return std::nullopt;

@@ -7,8 +7,9 @@ again in every trial. Python checks each file against its source, so a stale one
 from __future__ import annotations
 
 import os
+import sys
 
-from ..patching import patch
+from ..patching import around, patch
 
 TYPE_CHECKING = False  # importing `typing` would slow the start of every process
 if TYPE_CHECKING:
@@ -18,12 +19,26 @@ if TYPE_CHECKING:
 def keep(importlib: Any) -> None:
     folder = os.path.dirname(os.environ.get("GPUWATCH_SIMULATED", "")) + "/../.bytecode"
 
+    def is_installed(path: Any) -> bool:
+        return isinstance(path, str) and "-packages/" in path
+
     def place(path: Any) -> Any:
-        installed = isinstance(path, str) and path.endswith(".pyc") and "-packages/" in path
-        return f"{folder}/{path}" if installed and not os.path.exists(path) else path
+        is_lacking = is_installed(path) and path.endswith(".pyc") and not os.path.exists(path)
+        return f"{folder}/{path}" if is_lacking else path
 
     def moved(old: Any) -> Any:
         return lambda self, path, *data, **how: old(self, place(path), *data, **how)
 
     patch(importlib, "SourceFileLoader.get_data", moved)
     patch(importlib, "SourceFileLoader.set_data", moved)
+
+    @around(importlib, "SourceFileLoader.get_code")
+    def _(get_code: Any, loader: Any, fullname: str) -> Any:
+        # Many containers set PYTHONDONTWRITEBYTECODE, to keep such files out of their own folders.
+        if not sys.dont_write_bytecode or not is_installed(loader.path):
+            return get_code(loader, fullname)
+        sys.dont_write_bytecode = False
+        try:
+            return get_code(loader, fullname)
+        finally:
+            sys.dont_write_bytecode = True
