@@ -47,19 +47,21 @@ class Floors:
         self._recent: list[Floor] = []
         self._highest = 0
         self._usual_steps: set[tuple[int, int]] = set()
-        self._first_steps: set[tuple[int, int]] = set()
+        self._early_steps: set[tuple[int, int, int]] = set()
 
     def add_step(
-        self, before: Floor, after: Floor, first: bool, period: int, is_epoch: bool
+        self, before: Floor, after: Floor, position: int, period: int, is_epoch: bool
     ) -> bool:
         """Gives whether the step kept more memory than steps usually do."""
-        kind = _kind(before, after)
-        usual = kind in (self._first_steps if first else self._usual_steps)
+        kind, first = _kind(before, after), position == 1
+        # Where a library fetches a batch ahead, an epoch's first work is in its second step.
+        early = position, *kind
+        usual = early in self._early_steps or not first and kind in self._usual_steps
         record = after.bytes > self._highest + _SLIGHT_RISE + 2 * period * (self.growth or 0)
         more_blocks = after.blocks > before.blocks and not usual
         self._highest = max(self._highest, after.bytes)
-        if first:
-            self._first_steps.add(kind)
+        if position <= 2:
+            self._early_steps.add(early)
         if first or self.growth is not None and (record or more_blocks):
             self._recent = []
         if record or more_blocks:

@@ -121,7 +121,7 @@ class Epoch:
         loop.work.add(float(f"{after.requested - before.requested:.3g}"))
         self._gathered += shared.bytes_to_host - self._to_host
         period = loop.schedule.period()
-        kept = loop.floors.add_step(before, after, self.position == 1, period, loop.has_inner_loop)
+        kept = loop.floors.add_step(before, after, self.position, period, loop.has_inner_loop)
         # A leak must not make two trials that are compared take other steps.
         kept = kept and not is_wanted("compare")
         self._last_tally = learning.tally() - self._tally
@@ -160,8 +160,9 @@ class Epoch:
         left = self.length - self.position - 1 if self.length else LONGEST_SKIP
         period = loop.schedule.period()
         fewest = _FEWEST_OUTER_STEPS if loop.has_inner_loop else _FEWEST_STEPS
-        # A loader may serve work on the CPU, which has to be whole. Other loops use the GPU.
-        if loop.steps < fewest or left < period or self.reads_loader and not any(loop.work):
+        # An edit may move a step's work to the host, and trials that are compared must still agree.
+        works = any(loop.work) or is_wanted("compare") and not self.reads_loader
+        if loop.steps < fewest or left < period or not works:
             return 0
         # Trials that are compared go by counts alone. To compute values, only training is skipped.
         if is_wanted("compare"):

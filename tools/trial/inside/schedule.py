@@ -76,7 +76,8 @@ class Schedule:
 
     def period(self) -> int:
         """Gives the batches in one update of the weights: 1, unless gradients accumulate."""
-        paces = [series.pace for _, series in self._counters.values()]
+        # A sum of floats is no count of updates, though it may rise as regularly for a log.
+        paces = [it.pace for _, it in self._counters.values() if type(it.value) is int]
         periods = [pace[0] for pace in paces if pace and 1 < pace[0] <= _LONGEST_ACCUMULATION]
         return min(periods, default=1)
 
