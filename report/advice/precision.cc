@@ -32,6 +32,21 @@ python::Passage EndOfForward(const python::Passage& call, const Hindsight& run) 
   return last;
 }
 
+// PyTorch advises against a backward pass under autocast, so `model(x).sum().backward()` is split.
+Patch WithoutBackward(const python::Passage& passage, const std::string& head) {
+  const auto call = python::CallAt(passage.OwnFrame().get(), {"backward"});
+  if (!call || call->whole().first != 0 || call->whole().end != passage.whole().end ||
+      !call->arguments.empty())
+    return {};
+  const bool is_taken = std::ranges::any_of(
+      python::PassagesOf({passage.file}), [](auto& it) { return it.statement().Mentions("loss"); });
+  const std::string name = is_taken ? "autocast_loss" : "loss";
+  const python::Range loss = {0, call->callee.end - 2};
+  return python::Together(
+      {InsertBefore(passage, absl::StrCat(head, "\n    ", name, " = ", passage.Text(loss))),
+       Replace(passage, loss, name)});
+}
+
 // Around each call of a model that a trial saw, or with no model, around the call that ran out.
 Patch UnderAutocast(const Facts& facts) {
   const std::string head = "with torch.autocast(\"cuda\", " + HalfType(facts) + "):";
@@ -51,7 +66,8 @@ Patch UnderAutocast(const Facts& facts) {
     if (!first || !first->IsSimple() || std::ranges::any_of(spans, covers)) continue;
     const python::Passage last = EndOfForward(*first, *facts.hindsight);
     spans.emplace_back(first->statement().line(), last.statement().last_line());
-    patches.push_back(PutUnder(first, head, last));
+    patches.push_back(first->statement().Mentions("backward") ? WithoutBackward(*first, head)
+                                                              : PutUnder(first, head, last));
   }
   return python::Together(patches);
 }

@@ -23,9 +23,9 @@ QUICK += [
     "counts_its_own_steps",
     "many_epochs",
     "evaluates_in_a_late_epoch",
-    "trainer_evaluates_late",
+    "trainer_logs_its_work",
     "next_of_a_loader",
-    "index_in_a_function",
+    "index_in_an_object",
     "mask_that_fits_at_its_largest",
     "catches_the_error",
 ]
@@ -49,6 +49,8 @@ def test_the_verdict(machine, path):
     assert done.returncode == {"yes": 0, "tight": 0, "no": 3, "so-far": 4}[answer["fits"]]
     assert stated.get("says", "") in words
     assert not answer["last_output"]
+    if "most_steps" in stated:
+        assert answer["steps"] <= int(stated["most_steps"])
     if "needs" in stated:
         assert answer["needs_bytes"] == pytest.approx(float(stated["needs"]) * GiB, rel=0.05)
     if answer["sized_to_card"]:

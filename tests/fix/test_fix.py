@@ -336,7 +336,11 @@ def trials_of(machine, *command):
 
 
 @pytest.mark.parametrize(
-    "launcher", ["accelerate launch", "torchrun --standalone --local-addr=127.0.0.1"]
+    "launcher",
+    [
+        pytest.param("accelerate launch", marks=pytest.mark.long),
+        "torchrun --standalone --local-addr=127.0.0.1",
+    ],
 )
 def test_a_launcher_s_child_is_imported_once_and_gets_each_trial_s_options(machine, launcher):
     name, *options = launcher.split()

@@ -110,6 +110,23 @@ def test_autocast_goes_around_each_forward_pass_and_its_loss_and_no_more(machine
     assert [line.split()[0] for line in added] == ["with", "output", "loss"] * 2, answer
 
 
+@pytest.mark.long
+def test_autocast_leaves_out_a_backward_pass_on_the_same_line(machine):
+    script = machine.script("""
+        import torch
+        model = torch.nn.Sequential(torch.nn.Linear(64, 2048), torch.nn.Linear(2048, 8)).cuda()
+        x = torch.randn(32768, 64).cuda()
+        for step in range(2):
+            model(x).square().mean().backward()
+    """)
+    _, answer = fix(machine, script.name, gpu="512MiB,context=2MiB")
+    assert [line[1:] for line in answer["patch"].splitlines()[2:] if line.startswith("+")] == [
+        '    with torch.autocast("cuda", torch.bfloat16):',
+        "        loss = model(x).square().mean()",
+        "    loss.backward()",
+    ], answer
+
+
 def test_a_script_that_sets_its_globals_from_the_command_is_answered_in_that_way(machine):
     script = machine.script("""
         import sys, torch

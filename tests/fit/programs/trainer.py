@@ -11,9 +11,9 @@ def pad(lengths):
     return {"input_ids": ids, "labels": ids}
 
 
-def run(callbacks=(), **options):
+def run(callbacks=(), rows=400_000, **options):
     shape = LlamaConfig(hidden_size=128, intermediate_size=256, num_hidden_layers=2)
-    lengths = [100 + index * 37 % 400 for index in range(400_000)]
+    lengths = [100 + index * 37 % 400 for index in range(rows)]
     with tempfile.TemporaryDirectory() as folder:
         options = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 4} | options
         trainer = Trainer(

@@ -72,3 +72,18 @@ def calls_next(code: ast.AST, tree: ast.AST) -> bool:
             elif function := functions.pop(called(node), None):
                 pending.append(function)
     return False
+
+
+def cursors(tree: ast.AST) -> set[ast.expr]:
+    """The counters by which a method such as next_batch() picks one item, where they are raised."""
+    found = set()
+    for function in (it for it in ast.walk(tree) if isinstance(it, ast.FunctionDef)):
+        nodes = list(ast.walk(function))
+        if not any(isinstance(it, ast.Return) and it.value for it in nodes):
+            continue
+        picks = [it.slice for it in nodes if isinstance(it, ast.Subscript)]
+        picks = [it for it in picks if not any(isinstance(p, ast.Slice) for p in ast.walk(it))]
+        for counter in (counter_of(it) for it in nodes if isinstance(it, ast.stmt)):
+            if counter and any(_mentions(it, {dotted(counter)} - {""}) for it in picks):
+                found.add(counter)
+    return found

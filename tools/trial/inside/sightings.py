@@ -9,7 +9,7 @@ from collections.abc import Hashable
 from types import FrameType
 from typing import Any, NamedTuple
 
-from . import gathered, tracer
+from . import gathered, picking, tracer
 from .counters import Counter, find_counter
 from .expressions import Formula, compiled, counter_of, first_line, formulas_of, list_of
 from .flows import functions_of, is_idle
@@ -40,6 +40,7 @@ class Sightings:
 
 _current = Sightings()
 _read: set[str] = set()
+cursors: set[ast.expr] = set()  # as picking.py finds them, in all the user's files
 # Each formula with each outcome that it has really had.
 _outcomes: set[tuple[Formula, Any]] = set()
 _awaited: dict[tuple[Formula, Any], set[str]] = {}  # with the doubts that each would settle
@@ -127,6 +128,7 @@ def follow(file: str) -> None:
         return
     _read.add(file)
     functions = functions_of(tree)
+    cursors.update(picking.cursors(tree) if is_users(file) else ())
     for statement in ast.walk(tree):
         if isinstance(statement, ast.stmt):
             if is_users(file) and (name := list_of(statement)):
