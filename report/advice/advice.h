@@ -94,7 +94,15 @@ Advice WithoutUpcast(const Facts& facts);
 
 // request.cc
 
-enum class RequestKind { kOther, kAttentionScores, kLogits, kEveryPair, kData, kBuffer };
+enum class RequestKind {
+  kOther,
+  kAttentionScores,
+  kLogits,
+  kEveryPair,
+  kFourierWorkspace,
+  kData,
+  kBuffer
+};
 RequestKind KindOfRequest(const Facts& facts);
 // The ways to do without a tensor of the kind that was asked for, apart from attention's.
 AdviceList AvoidingRequest(const Facts& facts);

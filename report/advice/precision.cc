@@ -12,6 +12,7 @@ namespace {
 // Otherwise to the last of the statements that follow it and call modules too, as a loss's does.
 python::Passage EndOfForward(const python::Passage& call, const Hindsight& run) {
   constexpr int kLongest = 12;
+  if (python::CallAt(call.OwnFrame().get(), {"backward"})) return call;
   std::vector<python::Passage> after;
   for (auto next = call.Next(); next && after.size() < kLongest; next = next->Next())
     after.push_back(*next);
@@ -33,11 +34,12 @@ python::Passage EndOfForward(const python::Passage& call, const Hindsight& run) 
 }
 
 // PyTorch advises against a backward pass under autocast, so `model(x).sum().backward()` is split.
-Patch WithoutBackward(const python::Passage& passage, const std::string& head) {
+Patch UnderHead(const python::Passage& passage, const std::string& head,
+                const python::Passage& last) {
   const auto call = python::CallAt(passage.OwnFrame().get(), {"backward"});
-  if (!call || call->whole().first != 0 || call->whole().end != passage.whole().end ||
-      !call->arguments.empty())
-    return {};
+  if (last.index != passage.index || !call || call->callee.first != 0 || !call->arguments.empty() ||
+      call->callee.end < 3 || call->whole().end != passage.whole().end)
+    return PutUnder(passage, head, last);
   const bool is_taken = std::ranges::any_of(
       python::PassagesOf({passage.file}), [](auto& it) { return it.statement().Mentions("loss"); });
   const std::string name = is_taken ? "autocast_loss" : "loss";
@@ -53,7 +55,7 @@ Patch UnderAutocast(const Facts& facts) {
   if (const auto& running = facts.hindsight->running;
       facts.hindsight->calls.empty() && !running.empty()) {
     const auto call = python::PassageAt(running[running.size() > 1].line);
-    return call && call->IsSimple() ? PutUnder(call, head) : Patch{};
+    return call && call->IsSimple() ? UnderHead(*call, head, *call) : Patch{};
   }
   std::vector<Patch> patches;
   std::map<const Source*, std::vector<std::pair<int, int>>> covered;
@@ -66,8 +68,7 @@ Patch UnderAutocast(const Facts& facts) {
     if (!first || !first->IsSimple() || std::ranges::any_of(spans, covers)) continue;
     const python::Passage last = EndOfForward(*first, *facts.hindsight);
     spans.emplace_back(first->statement().line(), last.statement().last_line());
-    patches.push_back(first->statement().Mentions("backward") ? WithoutBackward(*first, head)
-                                                              : PutUnder(first, head, last));
+    patches.push_back(UnderHead(*first, head, last));
   }
   return python::Together(patches);
 }

@@ -32,6 +32,9 @@ RequestKind KindOfRequest(const Facts& facts) {
   const Tags& operation = facts.now.operation;
   const std::vector<int64_t> sizes = facts.now.shape.value_or(Shape{}).sizes;
   if (facts.phase == Phase::kOptimizer) return RequestKind::kOther;
+  if (facts.failure && facts.failure->operation.starts_with("fft_") && sizes.size() == 1 &&
+      facts.now.shape->dtype == "uint8")
+    return RequestKind::kFourierWorkspace;
   const int64_t vocabulary = facts.program.model ? facts.program.model->vocabulary : 0;
   if (facts.now.stack->Has(Tag::kLoss) || operation.Has(Tag::kLoss) ||
       (sizes.size() >= 2 && sizes.back() == vocabulary)) {
@@ -127,6 +130,11 @@ AdviceList AdviseOnRequest(const Facts& facts) {
     return AdviseOnStep(facts, {step + 2 * std::min(facts.now.requested, Bytes{1} << 60),
                                 std::max<Bytes>(facts.Room() - facts.InUse() + step, 1),
                                 FindUnusualStep(facts).has_value()});
+  }
+  if (kind == RequestKind::kFourierWorkspace) {
+    return {{"transform a part of the rows at a time", "as with for part in x.split(n)", kRounding},
+            {"pad each transformed length to a product of 2, 3, 5 and 7",
+             "if it isn't one, since other lengths need a far larger workspace", kChangesResults}};
   }
   AdviceList fixes = Guards(facts);
   Append(fixes, AvoidingRequest(facts));

@@ -54,7 +54,8 @@ std::string SavingValue(const Facts& facts, const Setting& setting, Knob knob) {
 Advice ByName(const Facts& facts, const Setting& setting) {
   const Hindsight& run = *facts.hindsight;
   const Bytes weights = run.Part(Role::kWeights);
-  const bool is_32_bit = facts.Is32Bit(/*otherwise=*/false);
+  const bool is_32_bit = (facts.program.is_32_bit.has_value() || facts.IsLoading()) &&
+                         facts.Is32Bit(/*otherwise=*/false);
   const Knob knob = setting.is_trainers ? Knob::kOther : KnobOf(setting.name);
   Advice fix = SetTo(setting, SavingValue(facts, setting, knob), kRounding);
   if (knob == Knob::kSmallOptimizer || knob == Knob::kQuantisation) fix.package = "bitsandbytes";

@@ -56,8 +56,9 @@ struct Facts {
   [[nodiscard]] bool IsUpdating() const;
   // Whether the request was for a float32 copy of one of the 16-bit weights.
   [[nodiscard]] bool IsUpcasting() const;
-  // Whether the model's weights are float32. A model that is still being loaded isn't in the
-  // census, so the request that failed decides then, and `otherwise` if its type isn't known.
+  // Whether the model's weights are float32. Where the census doesn't say, as while the model is
+  // being loaded, the failed request's type is taken for theirs. Without that, it gives
+  // `otherwise`.
   [[nodiscard]] bool Is32Bit(bool otherwise) const;
   // Whether the request was for a function that JAX has compiled, and for more than one array.
   [[nodiscard]] bool IsOfCompiledCall() const {

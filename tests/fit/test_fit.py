@@ -196,5 +196,19 @@ def test_a_cache_that_fills_the_card_must_be_able_to_give_way(machine, pins, fit
         second = torch.empty(2600 << 20, dtype=torch.uint8, device="cuda")
     """)
     status, answer = fit(machine, script, gpu="4GiB")
-    assert (status, answer["fits"]) == (0, fits)
-    assert ("gaps in PyTorch's cache" in " ".join(answer["explanations"])) == pins
+    assert (status, answer["fits"], answer["runs"] > 1) == (0, fits, True)
+    assert ("cache nearly filled the card" in " ".join(answer["explanations"])) == pins
+
+
+def test_a_step_whose_tensors_would_fit_is_not_blamed_for_the_cache_s_gaps(machine):
+    script = machine.script("""
+        import torch
+        model = torch.nn.Linear(1024, 1024).cuda()
+        first = torch.empty(1500 << 20, dtype=torch.uint8, device="cuda")
+        del first
+        x = torch.ones(1024, 1024, device="cuda")
+        model(x).repeat(500, 1).sum().backward()
+    """)
+    status, answer = fit(machine, script, gpu="3GiB")
+    assert status == 3 and answer["summary"].startswith("No. It ran out of memory"), answer
+    assert "step-too-big" not in [finding["cause"] for finding in answer["findings"] or []]

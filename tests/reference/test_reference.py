@@ -107,3 +107,13 @@ def test_a_compiled_forward_pass_keeps_its_graph_so_pieces_are_not_advised(machi
     result = machine.run(script, spec="4GiB")
     assert "with gradients on" in " ".join(result.stderr.split()), result
     assert result.causes == ["step-too-big"] and "split(" not in result.stderr
+
+
+def test_a_fourier_transform_s_workspace_is_not_taken_for_a_wrong_shape(machine):
+    script = machine.script("""
+        import torch
+        torch.fft.fft(torch.ones(256, 1048573, dtype=torch.complex64, device="cuda"))
+    """)
+    (finding,) = machine.preload(script, spec="rtx3060").findings
+    assert "workspace of the Fourier transform" in " ".join(finding["evidence"])
+    assert "2, 3, 5 and 7" in finding["fixes"][1]

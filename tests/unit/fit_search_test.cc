@@ -105,6 +105,18 @@ TEST(FitSearch, ConfirmsAnAnswerWhereTheCacheHasLargeGaps) {
   }
 }
 
+TEST(FitSearch, GoesOnIfItsLastNumberWasANearMiss) {
+  std::vector<Probe> probes = {{{2}, Probe::kMeasured, 10}};
+  for (const int64_t value : {20, 200, 400, 3000})
+    probes.push_back({{value, /*real_size=*/false}, Probe::kMeasured, 10 + value});
+  probes.push_back({.attempt = {1000}, .needs = 1010, .is_tight = true});
+  const Attempt next = NextAttempt(probes, 1000).value_or(Attempt{});
+  EXPECT_TRUE(next.real_size && next.value > 850 && next.value < 990) << next.value;
+  probes.push_back({next, Probe::kMeasured, 10 + next.value});
+  EXPECT_FALSE(NextAttempt(probes, 1000));
+  EXPECT_EQ(NextTight(probes, 1000), 1000);
+}
+
 TEST(FitSearch, StaysWithinWhatTheModelTakes) {
   const Found too_long = Search({.fixed = 2, .linear = 0.002, .longest = 512}, 23.6);
   EXPECT_EQ(too_long.largest, 512) << Tried(too_long);

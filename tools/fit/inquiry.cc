@@ -91,21 +91,18 @@ class Inquiry {
     return trials_.Run(plan, title);
   }
 
-  // Tries a smaller card where a run on the target would get a yes, but its cache nearly filled it.
+  // Tries a smaller card where only a cache that nearly filled the target stands against a yes.
   void TryWithLess(const Command& command, Measurement& run) {
     const Target& target = *answer_.target;
-    Target smaller = target;
-    for (size_t gpu = 0; gpu < smaller.spec.busy_bytes.size(); ++gpu)
-      smaller.spec.busy_bytes[gpu] += target.RoomOn(gpu) / 100 * trial::kLessPercent;
-    const bool was_nearly_full = std::ranges::any_of(run.gpus, [&](const GpuNeed& need) {
-      return !need.reserve &&
-             need.with_cache + need.contexts * need.context_bytes > smaller.RoomOn(need.gpu);
-    });
-    if (!was_nearly_full || run.sized_to_card || VerdictOf(run, target) != Fits::kYes) return;
+    Measurement hoped = run;
+    hoped.runs_with_less = true;
+    if (VerdictOf(run, target) == Fits::kYes || VerdictOf(hoped, target) != Fits::kYes) return;
+    simgpu::Spec smaller = target.spec;
+    for (size_t gpu = 0; gpu < smaller.busy_bytes.size(); ++gpu)
+      smaller.busy_bytes[gpu] += target.RoomOn(gpu) - trial::LessRoom(target.RoomOn(gpu));
     const Measurement again =
-        Try(command, smaller.spec, absl::StrCat("with ", trial::kLessPercent, "% less memory"));
-    run.fails_with_less = again.RanOut();
-    if (again.ending == Ending::kInterrupted) run.seen.doubts.emplace_back("it was interrupted");
+        Try(command, smaller, absl::StrCat("with ", trial::kLessPercent, "% less memory"));
+    run.runs_with_less = again.ReachedItsEnd() && !again.RanOut();
   }
 
   // Runs the command again, and takes a census when it holds `census_at` bytes. If it ran out of
@@ -222,7 +219,7 @@ class Inquiry {
     }
     // A program that caught an out-of-memory error may have gone on with a smaller batch, so this
     // number doesn't count as fitting.
-    if (measurement.errors_caught > 0 || measurement.fails_with_less)
+    if (measurement.errors_caught > 0 || measurement.runs_with_less == false)
       return {attempt, Probe::kOutOfMemory};
     if (!WhyUnreliable(measurement).empty()) return {attempt, Probe::kFailed};
     if (measurement.ending == Ending::kOutOfMemory) return {attempt, Probe::kOutOfMemory};
@@ -257,6 +254,8 @@ class Inquiry {
                            attempt->real_size ? "on " + target.title : kRoomyTitle)));
       if (attempt->real_size) TryWithLess(command, measurement);
       probes.push_back(ProbeOf(*attempt, measurement, measurements.front()));
+      probes.back().is_tight = attempt->real_size && !measurement.RanOut() &&
+                               VerdictOf(measurement, target) == Fits::kTight;
       // Stop if no other number could help: memory leaks, the user interrupted, the command didn't
       // start, or the run can't be trusted.
       const bool not_started =

@@ -19,6 +19,8 @@ constexpr double kLargestValue = 1e12;
 // if their ratio is at most kNearby.
 constexpr double kPrecision = 0.002;
 constexpr double kNearby = 1.15;
+// The share of a tight number that is tried next.
+constexpr double kBelowTight = 0.92;
 
 struct Point {
   double value;
@@ -138,7 +140,7 @@ double BackOff(std::span<const Probe> probes, int64_t floor, int64_t ceiling) {
   // and a slightly smaller number may fit. Any other failure may come from a limit such as a
   // model's longest sequence, which is usually a power of two.
   if (bad->outcome != Probe::kFailed) {
-    const double share = TimesRunOut(probes) > 1 ? 0.75 : 0.88;
+    const double share = bad->is_tight ? kBelowTight : TimesRunOut(probes) > 1 ? 0.75 : 0.88;
     return bad->attempt.real_size ? std::max(middle, share * static_cast<double>(ceiling)) : middle;
   }
   const double power = std::exp2(std::floor(std::log2(static_cast<double>(ceiling - 1))));
@@ -176,6 +178,17 @@ const Probe* Largest(std::span<const Probe> probes, Bytes limit) {
   return largest;
 }
 
+int64_t NextTight(std::span<const Probe> probes, Bytes limit) {
+  const Probe* largest = Largest(probes, limit);
+  int64_t next = 0;
+  for (const Probe& probe : probes) {
+    const int64_t value = probe.attempt.value;
+    if (probe.is_tight && largest && value > largest->attempt.value && (next == 0 || value < next))
+      next = value;
+  }
+  return next;
+}
+
 bool IsSettled(std::span<const Probe> probes, Bytes limit) {
   const Probe* largest = Largest(probes, limit);
   if (!largest) return false;
@@ -195,7 +208,15 @@ bool IsSettled(std::span<const Probe> probes, Bytes limit) {
 }
 
 std::optional<Attempt> NextAttempt(std::span<const Probe> probes, Bytes limit) {
-  if (probes.size() >= kMostRuns || IsSettled(probes, limit)) return std::nullopt;
+  if (IsSettled(probes, limit)) return std::nullopt;
+  if (probes.size() >= kMostRuns) {
+    // A near miss must not leave the answer at a number that is far too small.
+    const double below = kBelowTight * static_cast<double>(NextTight(probes, limit));
+    const bool goes_on =
+        probes.size() < kMostRuns + 2 && probes.back().is_tight && below > 0 &&
+        below > kNearby * static_cast<double>(Largest(probes, limit)->attempt.value);
+    return goes_on ? std::optional(Attempt{static_cast<int64_t>(below)}) : std::nullopt;
+  }
   if (std::ranges::all_of(probes, [](const Probe& one) { return one.outcome == Probe::kFailed; })) {
     if (probes.size() >= std::size(kFirstValues)) return std::nullopt;
     return Attempt{kFirstValues[probes.size()]};

@@ -25,8 +25,9 @@ struct Probe {
   enum Outcome { kMeasured, kOutOfMemory, kFailed, kNoStep };
   Attempt attempt;
   Outcome outcome = kMeasured;
-  Bytes needs = 0;    // for kMeasured
-  Bytes forward = 0;  // roughly, the part of that which grows with the number
+  Bytes needs = 0;        // for kMeasured
+  Bytes forward = 0;      // roughly, the part of that which grows with the number
+  bool is_tight = false;  // it ran on the card, but with too little to spare
 };
 
 // Gives the next run in the search for the largest number that needs no more than `limit`, or
@@ -36,6 +37,9 @@ std::optional<Attempt> NextAttempt(std::span<const Probe> probes, Bytes limit);
 // The probe with the largest number that needed no more than `limit` at the card's real size, or
 // null.
 const Probe* Largest(std::span<const Probe> probes, Bytes limit);
+
+// The smallest number above that one which was tight, or else 0.
+int64_t NextTight(std::span<const Probe> probes, Bytes limit);
 
 // Whether the probes show that the next number up would need more than `limit`.
 bool IsSettled(std::span<const Probe> probes, Bytes limit);

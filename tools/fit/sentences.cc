@@ -50,8 +50,8 @@ void ExplainRunningOut(const Answer& answer, Lines& lines) {
                                      " alone would fit, so the limit of ", reserve->library,
                                      "'s pool or the gaps in it may be to blame. `gpuwatch run "
                                      "--simulate` says which.")
-                            : " Its tensors alone would fit, so the gaps in PyTorch's cache may be "
-                              "to blame." +
+                            : " Its tensors alone would fit, in " + Size(run.Fullest().needs()) +
+                                  ", so the gaps in PyTorch's cache may be to blame." +
                                   (answer.ran_out->less_gaps.empty()
                                        ? ""
                                        : " Ask again with " + answer.ran_out->less_gaps + ".");
@@ -103,8 +103,10 @@ void ExplainSearch(const Answer& answer, int64_t largest, Lines& lines) {
   const Measurement& run = answer.measurement;
   if (answer.fits == Fits::kYes) {
     lines.push_back(StrCat("A run at the card's real size confirmed it, with at least ",
-                           trial::kSparePercent, "% to spare."));
+                           trial::kSparePercent, "% to spare, apart from PyTorch's cache."));
   }
+  if (const int64_t tight = NextTight(answer.probes, trial::SafeShare(answer.target->RoomOn(0))))
+    lines.push_back(StrCat("With ", tight, " it ran too, but that is tight."));
   for (const Probe& probe : answer.probes) {
     if (probe.attempt.value <= largest) continue;
     if (probe.outcome == Probe::kFailed) {
@@ -147,8 +149,8 @@ std::string Headline(const Answer& answer) {
   if (answer.fits == Fits::kNo) {
     // A run that stopped early on a roomy card may have needed less than this card has.
     const GpuNeed& need = Tightest(run, *answer.target);
-    return answer.IsWhole() &&
-                   (run.ReachedItsEnd() || need.needs() > answer.target->RoomOn(need.gpu))
+    // So may one whose cache didn't fit. The two figures would then read as a yes.
+    return answer.IsWhole() && need.needs() > answer.target->RoomOn(need.gpu)
                ? StrCat("No. ", subject, Need(answer), ".")
                : StrCat("No. ", subject, "ran out of memory on ", answer.target->title, ".");
   }
@@ -168,10 +170,11 @@ Lines Explanations(const Answer& answer) {
                       answer.target ? answer.target->title : "even the largest named card",
                       " in about ", Count(answer.StepsLeft(), "more step"), ".");
     }
-  } else if (run.fails_with_less) {
-    lines.push_back(StrCat("It ran, but not with ", trial::kLessPercent,
-                           "% less memory, because of the gaps in PyTorch's cache. On a real card "
-                           "those can be that much larger."));
+  } else if (run.runs_with_less == false) {
+    lines.push_back(StrCat("It ran, but PyTorch's cache nearly filled the card, and with ",
+                           trial::kLessPercent,
+                           "% less memory it didn't reach its end. On a real card the cache can be "
+                           "that much larger."));
   } else if (answer.fits == Fits::kTight && answer.target) {
     lines.push_back(StrCat("It ran, but with less than ", trial::kSparePercent,
                            "% to spare, and a real card can need that much more."));

@@ -38,8 +38,12 @@ void WriteCards(const Answer& answer, Page& page) {
     }
     if (names.empty()) continue;
     const bool can_ask = fits == Fits::kUnknown && !run.growth;
+    const bool may_fail = fits == Fits::kTight && (names.size() > 1 || answer.fits != fits);
+    const char* more = can_ask    ? "; ask about each with --gpu"
+                       : may_fail ? "; a card that wasn't tried may run out, so ask with --gpu"
+                                  : "";
     page.Add(absl::StrFormat("%10s  ", std::string(NameOf(fits))))
-        .Wrap(absl::StrJoin(names, ", ") + (can_ask ? "; ask about each with --gpu" : ""), 12);
+        .Wrap(absl::StrJoin(names, ", ") + more, 12);
   }
 }
 

@@ -71,8 +71,9 @@ void Add(const GpuUser& use, GpuNeed& need) {
 void SplitGradients(std::vector<Share>& parts, Bytes trainable) {
   const auto weights = std::ranges::find(parts, NameOf(Role::kWeights), &Share::label);
   const auto gradients = std::ranges::find(parts, NameOf(Role::kGradients), &Share::label);
-  if (weights == parts.end() || gradients == parts.end()) return;
-  const Bytes most = trainable > 0 ? std::min(trainable, weights->bytes) : weights->bytes;
+  const Bytes known = weights == parts.end() ? trainable : weights->bytes;
+  if (known == 0 || gradients == parts.end()) return;
+  const Bytes most = trainable > 0 ? std::min(trainable, known) : known;
   const Bytes rest = gradients->bytes - most;
   if (rest <= 0) return;
   gradients->bytes = most;

@@ -66,9 +66,8 @@ struct Measurement {
   Bytes late_rise = 0;  // of what is held between steps, from the run's middle until near its end
   // It would have taken another amount on another card. One run may not be enough to tell.
   bool sized_to_card = false;
-  // It ran out of memory in another run, with kLessPercent less. The gaps in its cache are to
-  // blame.
-  bool fails_with_less = false;
+  // Whether another run reached its end with kLessPercent less memory, if one was made.
+  std::optional<bool> runs_with_less;
 
   int64_t steps = 0;  // that really ran
   bool model_ran = false;

@@ -58,7 +58,8 @@ std::optional<Spilling> TrySpilling(Trials& trials, TrialPlan plan, const Measur
     return std::nullopt;
   const bool is_alone = whole.gpus.size() == 1 && whole.Fullest().contexts == 1;
   if (!trials.HasTimeFor(whole)) {
-    // It would still leave weights off the card, which may be what it failed from.
+    // device_map="auto" leaves weights off the card under --spill too, and the program may fail
+    // from that. So no estimate is safe.
     if (!whole.seen.shares_out_weights.empty()) return std::nullopt;
     if (is_alone && lacking > 0) return Spilling{.bytes = lacking, .was_tried = false};
   }

@@ -131,10 +131,12 @@ Measurement Watch(const TrialPlan& plan, Supervisor& supervisor, Progress& progr
   if (plan.census_at > 0 && measurement.ending == Ending::kFinished) {
     options.moment = Moment::kEnd;
     options.at_answer = true;
-    // Where the tensors alone would have fitted, it is PyTorch's cache that didn't.
+    // Where the tensors alone would have fitted, it is PyTorch's cache that didn't. `fix` may have
+    // to shrink the step for that, but `fit` must not give the step as the cause.
     const GpuNeed& need = measurement.Fullest();
     const Bytes room = plan.room.value_or(INT64_MAX);
-    const Bytes shortfall = (need.in_use > room ? need.in_use : need.with_cache) - room;
+    const Bytes shortfall =
+        (need.in_use > room || !plan.alterations ? need.in_use : need.with_cache) - room;
     measurement.peak =
         StudyPeak(read(), measurement.seen.reads, plan.room, std::max<Bytes>(shortfall, 0));
   }

@@ -69,8 +69,9 @@ Fits VerdictOf(const Measurement& measurement, const GpuNeed& need, const Target
   if (LeastOf(need.needs(), measurement) > room) return Fits::kNo;
   // A program that sizes itself to the card leaves little to spare on any card, so that isn't held
   // against it.
-  const bool has_spare = measurement.sized_to_card ||
-                         (need.needs() <= SafeShare(room) && !measurement.fails_with_less);
+  const bool is_sure = measurement.runs_with_less.value_or(
+      need.reserve || need.with_cache + need.contexts * need.context_bytes <= LessRoom(room));
+  const bool has_spare = measurement.sized_to_card || (need.needs() <= SafeShare(room) && is_sure);
   return ByItsEnding(measurement, has_spare ? Fits::kYes : Fits::kTight);
 }
 
@@ -98,7 +99,7 @@ Fits Estimate(const Measurement& measurement, const CardModel& card) {
     const Bytes needs = need.in_use + contexts + (cut_short ? measurement.oom_request : 0);
     // If the tensors fit but PyTorch's cache doesn't, success depends on how much of the cache
     // PyTorch can give back. That is only tight.
-    const bool sure = needs <= SafeShare(room) && need.with_cache + contexts <= room;
+    const bool sure = needs <= SafeShare(room) && need.with_cache + contexts <= LessRoom(room);
     worst = std::max(worst, LeastOf(needs, measurement) > room ? Fits::kNo
                             : sure                             ? Fits::kYes
                                                                : Fits::kTight);

@@ -19,6 +19,7 @@ inline Bytes SafeShare(Bytes room) { return room / 100 * (100 - kSparePercent); 
 // The cache may use that spare part. A real card's cache can differ by a whole block, so the
 // program must then also run with this much less.
 inline constexpr int kLessPercent = 5;
+inline Bytes LessRoom(Bytes room) { return room / 100 * (100 - kLessPercent); }
 
 // Why the run's figures can't be trusted, as a clause. Empty if they can.
 std::string WhyUnreliable(const Measurement& measurement);

@@ -20,6 +20,8 @@ const char* Explanation(RequestKind kind) {
     case RequestKind::kEveryPair:
       return "The operation broadcasts or multiplies smaller inputs, so its result has an entry "
              "for every pair.";
+    case RequestKind::kFourierWorkspace:
+      return "It is the workspace of the Fourier transform, and no tensor of the program's own.";
     case RequestKind::kBuffer:
     case RequestKind::kData:
     case RequestKind::kOther:

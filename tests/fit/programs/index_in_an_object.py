@@ -12,8 +12,9 @@ class Samples:
         self.lengths[123_456] = 1 << 24
 
     def next_batch(self):
-        self.place += 1
-        return torch.zeros(self.lengths[self.place - 1], 256)
+        at = self.place
+        self.place = (self.place + 1) % len(self.lengths)
+        return torch.zeros(self.lengths[at], 256)
 
 
 model, samples = torch.nn.Linear(256, 256).cuda(), Samples()

@@ -8,6 +8,8 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
+import gc
+import io
 import os
 import re
 import sys
@@ -82,6 +84,11 @@ def _add_text(text: str) -> None:
 
 
 def totals(ended: bool) -> dict[str, Any]:
+    # Python itself would flush a file that is still open only later.
+    for thing in gc.get_objects() if ended and _text_files else ():
+        if type(thing) is io.TextIOWrapper:
+            with contextlib.suppress(OSError, ValueError):
+                thing.flush()
     for path in _text_files if ended else ():
         with contextlib.suppress(OSError, UnicodeError), open(path) as file:
             _add_text(file.read(_LARGEST_TEXT_FILE))

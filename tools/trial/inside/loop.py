@@ -55,7 +55,7 @@ class Loop:
         self.seconds = 0.0
         self.work: set[float] = set()  # about the bytes that each step asked for
         self.has_seen_all = self.is_shared = self.must_run_whole = False
-        self.reads_loader = False
+        self.reads_loader = self.picks_data = False
         self.steps_with_loop = self.steps_with_loader = 0
         self.skipped_growth = 0.0
         self.blocks_at_start = 0
@@ -130,6 +130,7 @@ class Epoch:
                 loop.pace = loop.pace or updates / (loop.time - loop.last_update)
             loop.last_update = loop.time
         loop.schedule.add_step(loop.time - 1, self.began, self.seen, kept, loop.has_inner_loop)
+        loop.picks_data |= self.seen.has_picked
         self.seen = Sightings()
         return kept
 

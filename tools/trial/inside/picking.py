@@ -74,16 +74,26 @@ def calls_next(code: ast.AST, tree: ast.AST) -> bool:
     return False
 
 
-def cursors(tree: ast.AST) -> set[ast.expr]:
-    """The counters by which a method such as next_batch() picks one item, where they are raised."""
-    found = set()
+def _own_updates(function: ast.AST) -> Iterator[ast.expr]:
+    """The attributes that a function moves on, as by `self.at = (self.at + 1) % count`."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.AugAssign):
+            yield node.target
+        elif isinstance(node, ast.Assign) and _mentions(node.value, {dotted(node.targets[0])}):
+            yield node.targets[0]
+
+
+def picks_by_cursor(tree: ast.AST) -> Iterator[ast.Subscript]:
+    """The indexings by a place that an object keeps, in a method such as next_batch()."""
     for function in (it for it in ast.walk(tree) if isinstance(it, ast.FunctionDef)):
-        nodes = list(ast.walk(function))
-        if not any(isinstance(it, ast.Return) and it.value for it in nodes):
-            continue
-        picks = [it.slice for it in nodes if isinstance(it, ast.Subscript)]
-        picks = [it for it in picks if not any(isinstance(p, ast.Slice) for p in ast.walk(it))]
-        for counter in (counter_of(it) for it in nodes if isinstance(it, ast.stmt)):
-            if counter and any(_mentions(it, {dotted(counter)} - {""}) for it in picks):
-                found.add(counter)
-    return found
+        names = {name for name in map(dotted, _own_updates(function)) if "." in name}
+        for use in _uses(function, names, {}) if names else ():
+            if isinstance(use, ast.Subscript) and is_pure(use.value):
+                yield use
+
+
+def may_differ_in_size(items: object, is_slice: bool) -> bool:
+    """The rows of an array are alike. A float is a rate, and a slice of integers is a window."""
+    first = next(iter(items), None) if isinstance(items, (list, tuple)) else None
+    is_number = isinstance(first, float) or is_slice and isinstance(first, int)
+    return not (hasattr(type(items), "dtype") or isinstance(items, (str, bytes)) or is_number)

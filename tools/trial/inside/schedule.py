@@ -74,10 +74,6 @@ class Schedule:
         conditions = self._conditions.values()
         return [it for it in conditions if not any(series.is_erratic for series in it.variables)]
 
-    def has_cursor(self) -> bool:
-        """Whether a counter that rises with the steps picks their data."""
-        return any(it.site in sightings.cursors and s.pace for it, s in self._counters.values())
-
     def period(self) -> int:
         """Gives the batches in one update of the weights: 1, unless gradients accumulate."""
         # A sum of floats is no count of updates, though it may rise as regularly for a log.

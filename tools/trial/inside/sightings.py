@@ -32,15 +32,16 @@ class Sightings:
         self.tests: dict[Hashable, Test] = {}
         self.counters: dict[Hashable, Counter] = {}
         self.visits: dict[Hashable, int] = {}
+        self.has_picked = False  # an object has picked data by a place that it keeps
 
     def update(self, later: Sightings) -> None:
         self.tests.update(later.tests)
         self.counters.update(later.counters)
+        self.has_picked |= later.has_picked
 
 
 _current = Sightings()
 _read: set[str] = set()
-cursors: set[ast.expr] = set()  # as picking.py finds them, in all the user's files
 # Each formula with each outcome that it has really had.
 _outcomes: set[tuple[Formula, Any]] = set()
 _awaited: dict[tuple[Formula, Any], set[str]] = {}  # with the doubts that each would settle
@@ -117,6 +118,12 @@ def _see_list(name: ast.expr, frame: FrameType) -> None:
         gathered.see_list(name, eval(compiled(name), frame.f_globals, found))
 
 
+def _see_pick(pick: ast.Subscript, frame: FrameType) -> None:
+    with tracer.variables(frame) as found, contextlib.suppress(Exception):
+        items = eval(compiled(pick.value), frame.f_globals, found)
+        _current.has_picked |= picking.may_differ_in_size(items, isinstance(pick.slice, ast.Slice))
+
+
 def _read_file(file: str) -> None:
     if is_followed(file):
         follow(file)
@@ -128,7 +135,8 @@ def follow(file: str) -> None:
         return
     _read.add(file)
     functions = functions_of(tree)
-    cursors.update(picking.cursors(tree) if is_users(file) else ())
+    for pick in picking.picks_by_cursor(tree) if is_users(file) else ():
+        tracer.watch(file, pick.lineno, functools.partial(_see_pick, pick))
     for statement in ast.walk(tree):
         if isinstance(statement, ast.stmt):
             if is_users(file) and (name := list_of(statement)):

@@ -121,7 +121,7 @@ class Head:
         if not tree or self.loop.has_inner_loader:
             return
         with tracer.variables(frame) as found:
-            if picking.picks_by_step(self.node, tree, found) or self.loop.schedule.has_cursor():
+            if picking.picks_by_step(self.node, tree, found) or self.loop.picks_data:
                 doubt(f"the loop at {where} picks its data by the step, and most were skipped")
         if not turns.draws.has_drawn() and picking.calls_next(self.node, tree):
             doubt(

@@ -72,6 +72,7 @@ def serve(_: object) -> None:
         start |= {"in_child": False, "parent": os.getpid()}
         hand_on(_VARIABLE, json.dumps([supervisor, requests, births, start]), (requests, births))
         return
+    preloading.end_quickly()
     imports = [(name, tuple(parts)) for name, parts in start["imports"]]
     first = b""
     with socket.socket(fileno=requests) as line, open(births, "wb", buffering=0) as told:
@@ -96,4 +97,3 @@ def serve(_: object) -> None:
     _become_trial(request, descriptors[0], supervisor)
     _take_arguments(_command_of(request), _command_of(first))
     preloading.check(imports)
-    preloading.end_quickly()

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 def keep(importlib: Any) -> None:
     folder = os.path.dirname(os.environ.get("GPUWATCH_SIMULATED", "")) + "/../.bytecode"
 
+    # Importing source.py for this would slow the start of every process.
     def is_installed(path: Any) -> bool:
-        return isinstance(path, str) and "-packages/" in path
+        return isinstance(path, str) and ("/site-packages/" in path or "/dist-packages/" in path)
 
     def place(path: Any) -> Any:
         is_lacking = is_installed(path) and path.endswith(".pyc") and not os.path.exists(path)
@@ -35,7 +36,8 @@ def keep(importlib: Any) -> None:
     @around(importlib, "SourceFileLoader.get_code")
     def _(get_code: Any, loader: Any, fullname: str) -> Any:
         # Many containers set PYTHONDONTWRITEBYTECODE, to keep such files out of their own folders.
-        if not sys.dont_write_bytecode or not is_installed(loader.path):
+        own = sys.dont_write_bytecode and importlib.cache_from_source(loader.path)
+        if not own or place(own) == own:
             return get_code(loader, fullname)
         sys.dont_write_bytecode = False
         try:
