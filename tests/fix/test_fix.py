@@ -320,7 +320,7 @@ LAUNCHED = """
     print(f"rows: {rows}, copied: {os.getpid() != early.pid}", flush=True)
     model = torch.nn.Linear(4096, 4096, device="cuda").requires_grad_(False)
     for start in range(0, 32, rows):
-        model(torch.ones(rows, 4096, 4096, device="cuda")).sum().item()
+        model(torch.ones(rows, 32768, 4096, device="cuda")).sum().item()
 """
 
 
@@ -328,7 +328,7 @@ def trials_of(machine, *command):
     """The batch of each trial of `fix`, and whether its process had its libraries from before."""
     (installed := machine.folder / "tmp/site-packages").mkdir(exist_ok=True)
     (installed / "early.py").write_text("import os\npid = os.getpid()\n")
-    words = ["fix", "--gpu", "2GiB", "--show-output", *command, "--batch-size", "16"]
+    words = ["fix", "--gpu", "16GiB", "--show-output", *command, "--batch-size", "16"]
     done = machine.gpuwatch(*words, env={"PYTHONPATH": installed})
     assert done.returncode == 0 and "refused" not in done.stdout + done.stderr, done
     found = re.findall(r"rows: (\d+), copied: (\w+)", done.stderr)
@@ -336,11 +336,7 @@ def trials_of(machine, *command):
 
 
 @pytest.mark.parametrize(
-    "launcher",
-    [
-        pytest.param("accelerate launch", marks=pytest.mark.long),
-        "torchrun --standalone --local-addr=127.0.0.1",
-    ],
+    "launcher", ["accelerate launch", "torchrun --standalone --local-addr=127.0.0.1"]
 )
 def test_a_launcher_s_child_is_imported_once_and_gets_each_trial_s_options(machine, launcher):
     name, *options = launcher.split()
@@ -371,7 +367,7 @@ def test_a_script_that_calls_a_launcher_twice_is_run_whole_in_each_trial(machine
         "for _ in range(2):\n"
         "    threads.submit(launch_command, job).result()\n"
     )
-    words = ["fit", "--gpu", "2GiB", "--show-output", sys.executable, "both.py", "--batch-size=16"]
+    words = ["fit", "--gpu", "16GiB", "--show-output", sys.executable, "both.py", "--batch-size=16"]
     (machine.folder / "early.py").write_text("import os\npid = os.getpid()\n")
     # The first trial ends at its first child, and those with room and with --spill run both.
     assert machine.gpuwatch(*words).stderr.count("rows: 16, copied: False") == 5

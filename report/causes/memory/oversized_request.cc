@@ -42,7 +42,10 @@ std::optional<Claim> OversizedRequest(const Facts& facts) {
   const bool grows = Sum(facts.piles).has_request || failure.stack->Has(Tag::kJoinsOutputs);
   const bool of_model = facts.phase == Phase::kWeights || facts.IsUpdating() ||
                         facts.phase == Phase::kCheckpointLoad || facts.IsUpcasting();
-  if (of_model || (grows && !beyond_card)) return std::nullopt;
+  // A workspace is given back at once, so it is no part of what its line piles up.
+  const RequestKind kind = KindOfRequest(facts);
+  if (of_model || (grows && !beyond_card && kind != RequestKind::kFourierWorkspace))
+    return std::nullopt;
 
   const Blocks step = facts.BlocksOfStep();
   const Bytes lasting =
@@ -73,7 +76,7 @@ std::optional<Claim> OversizedRequest(const Facts& facts) {
   if (const std::string work(NameOfWork(*failure.stack)); !work.empty()) {
     finding.evidence.push_back("It was asked for in " + work + ".");
   }
-  if (const char* why = Explanation(KindOfRequest(facts))) finding.evidence.emplace_back(why);
+  if (const char* why = Explanation(kind)) finding.evidence.emplace_back(why);
   return Claim{finding, beyond_card ? Standing::kDecisive : Standing::kNeeded, step,
                /*request=*/true};
 }
