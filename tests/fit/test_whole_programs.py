@@ -25,6 +25,7 @@ QUICK += [
     "evaluates_in_a_late_epoch",
     "trainer_logs_its_work",
     "next_of_a_loader",
+    "index_in_a_function",
     "index_in_an_object",
     "mask_that_fits_at_its_largest",
     "catches_the_error",

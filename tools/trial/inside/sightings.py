@@ -119,6 +119,8 @@ def _see_list(name: ast.expr, frame: FrameType) -> None:
 
 
 def _see_pick(pick: ast.Subscript, frame: FrameType) -> None:
+    if _current.has_picked:
+        return
     with tracer.variables(frame) as found, contextlib.suppress(Exception):
         items = eval(compiled(pick.value), frame.f_globals, found)
         _current.has_picked |= picking.may_differ_in_size(items, isinstance(pick.slice, ast.Slice))
